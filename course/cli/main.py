@@ -1,0 +1,55 @@
+"""Find the command, run it, and turn bad input into one line on stderr.
+
+A command is a module of this package with `add_arguments(parser)` and `run(args) -> int`. Only
+the chosen one is imported, so `course doctor` works where Taichi does not.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import course
+
+COMMANDS = {
+    "lab": "open the lessons in JupyterLab",
+    "notebooks": "write the student's copy of the lessons",
+    "doctor": "try each backend, and say how to mend those that fail",
+    "classify": "classify CIFAR-10 images or photos with an ONNX model",
+    "onnx": "read, compile, run, verify or time an ONNX model",
+    "word2vec": "train word vectors on a text",
+    "bench": "time the kernels beside their peers",
+    "classroom": "hand out and grade the lessons",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser("course", description="Machine learning from the kernels up.")
+    parser.add_argument("--version", action="version", version=course.__version__)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            command = importlib.import_module(f"course.cli.{name}")
+            command.add_arguments(subparser)
+    args = parser.parse_args(words)
+
+    def say(message: object, *_where: object) -> None:
+        print(f"course {args.command}:", *str(message).splitlines(), file=sys.stderr)
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = say  # type: ignore[assignment]
+            return int(command.run(args))
+    except BrokenPipeError:  # as in `course onnx read model.onnx | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        say(error)
+        return 1
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 130
