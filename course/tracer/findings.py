@@ -1,0 +1,39 @@
+"""A finding: one mistake in a kernel, where it is, and what to try."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One mistake. The tracer and the checker both report in this form.
+
+    Attributes:
+        kind: What went wrong, such as "race" or "out-of-bounds".
+        message: What happened, in a sentence.
+        line: The line in its file or notebook cell, counted from 1; None if no line is to blame.
+        source: The text of that line.
+        threads: The threads involved, numbered within their parallel loop.
+        array: The name of the array or shared variable involved.
+        index: The element of it.
+        advice: What to try.
+        warning: True if the kernel is right here, but would fail on some other device.
+    """
+
+    kind: str
+    message: str
+    line: int | None = None
+    source: str = ""
+    threads: tuple[int, ...] = ()
+    array: str = ""
+    index: tuple[int, ...] = ()
+    advice: str = ""
+    warning: bool = False
+
+    def __str__(self) -> str:
+        label = f"warning ({self.kind})" if self.warning else self.kind
+        parts = [f"{label}: {self.message}"]
+        if self.line is not None:
+            parts.append(f"  line {self.line}: {self.source}")
+        if self.advice:
+            parts.append(f"  Try: {self.advice}")
+        return "\n".join(parts)

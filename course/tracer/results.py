@@ -1,0 +1,76 @@
+"""What a trace leaves behind: plain data with a text form."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class Line(NamedTuple):
+    """A line of a kernel, or of a `ti.func` that it calls."""
+
+    function: str
+    number: int
+    text: str
+
+
+class Access(NamedTuple):
+    """One thread touching one element."""
+
+    loop: int  # which of `Trace.loops`
+    block: int
+    thread: int  # numbered within the loop
+    phase: int  # how many barriers the block has passed
+    kind: str  # "read", "write" or "atomic"
+    array: str  # which of `Trace.memory`
+    index: tuple[int, ...]
+    value: Any  # what was read, or what the element now holds
+    line: Line
+    instruction: int  # tells apart the accesses on one line
+
+
+class Loop(NamedTuple):
+    """A parallel loop, or a stretch of serial code, which is one thread."""
+
+    line: Line
+    threads: int
+    block_dim: int
+    parallel: bool
+
+
+class Layout(NamedTuple):
+    """An array, or a variable that threads share."""
+
+    space: str  # "global", "shared" or "variable"
+    shape: tuple[int, ...]
+    element_shape: tuple[int, ...]  # of the vector or matrix in each element; () for numbers
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What a kernel cost, in units that are the same on every machine.
+
+    An access to a whole vector element counts once. Variables are not counted, apart from the
+    atomic collisions on them.
+
+    Attributes:
+        threads: The threads of all parallel loops.
+        barriers: The barriers passed, once for each block.
+        atomic_collisions: For each element and parallel loop, the atomic updates that come from
+            other threads than the first to update it.
+        transactions: The 128-byte lines of global memory that each warp of 32 threads touches
+            with each instruction, summed.
+        bank_conflicts: The extra turns that warps need because their threads want different words
+            from the same one of shared memory's 32 banks.
+    """
+
+    threads: int = 0
+    global_reads: int = 0
+    global_writes: int = 0
+    global_atomics: int = 0
+    shared_reads: int = 0
+    shared_writes: int = 0
+    shared_atomics: int = 0
+    barriers: int = 0
+    atomic_collisions: int = 0
+    transactions: int = 0
+    bank_conflicts: int = 0
