@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# Unless told otherwise, Taichi prints a banner and asks a server for its newest version.
+# Unless told otherwise, Taichi prints banners and asks a server for its newest version.
 os.environ.setdefault("ENABLE_TAICHI_HEADER_PRINT", "False")
+os.environ.setdefault("TI_LOG_LEVEL", "error")
 os.environ.setdefault("TI_SKIP_VERSION_CHECK", "ON")
 
 _SUBPACKAGES = (

@@ -1,0 +1,186 @@
+"""Start Taichi on the chosen device, and keep track of the one session that is running."""
+
+import contextlib
+import gc
+import io
+import os
+import threading
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import taichi as ti
+from taichi.lang import impl
+
+from course.runtime.devices import BACKENDS, Device, find_device
+from course.runtime.memory import Pool
+
+# Taichi compiles and launches one kernel at a time, and widget callbacks come on other threads.
+LOCK = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Where kernels run."""
+
+    name: str  # "cuda", "vulkan" or "cpu"
+    device: str
+    software: bool = False  # a Vulkan driver that imitates a GPU on the CPU
+    threads: int = 1  # CPU threads that share a kernel on the cpu backend
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether kernels have blocks, shared memory and subgroups. Software Vulkan has them."""
+        return self.name != "cpu"
+
+    def __str__(self) -> str:
+        threads = "" if self.is_gpu else f", {self.threads} thread{'s' * (self.threads > 1)}"
+        return f"{self.name} ({self.device}{threads})"
+
+
+@dataclass(eq=False)
+class Session:
+    """One start of Taichi. Device memory and compiled kernels last as long as it does."""
+
+    backend: Backend
+    device: Device
+    runtime: Any  # never its `prog`: a program destroyed late frees the next one's memory
+    pool: Pool
+    compiled: dict[Any, Any] = field(default_factory=dict)
+    queued: int = 0  # launches since the last sync
+
+    @property
+    def alive(self) -> bool:
+        return self.runtime.prog is not None
+
+    def sync(self) -> None:
+        with LOCK:
+            self.runtime.prog.synchronize()
+            self.queued = 0
+
+
+_session: Session | None = None
+_cuda_device: Device | None = None  # CUDA picks its device once in the life of a process
+
+
+def init(
+    backend: str | None = None, *, device: int | None = None, threads: int | None = None
+) -> Backend:
+    """Choose where kernels run. First use calls this, and calling it again is safe.
+
+    backend: "auto", "cuda", "vulkan" or "cpu". Default: $COURSE_BACKEND, else "auto", which takes
+        CUDA, then Vulkan on a real GPU, then the CPU.
+    device: which GPU, numbered as `course doctor` lists them. Default: $COURSE_DEVICE, or the best.
+    threads: how many the cpu backend uses. Default: $COURSE_THREADS, or one for each core.
+
+    A change of any of the three restarts Taichi, and earlier Tensors can no longer be used.
+    """
+    name = (os.environ.get("COURSE_BACKEND") or "auto") if backend is None else backend
+    if not isinstance(name, str) or name.strip().lower() not in ("auto", *BACKENDS):
+        source = "$COURSE_BACKEND" if backend is None else "backend"
+        raise ValueError(f"{source} is {name!r}, but must be auto, cuda, vulkan or cpu")
+    threads = _setting("threads", threads, least=1) or _cores()
+    found = find_device(name.strip().lower(), _setting("device", device, least=0))
+    threads = threads if found.backend == "cpu" else 1
+    return _start(found, Backend(found.backend, found.name, found.kind == "software", threads))
+
+
+def session() -> Session:
+    """The running session, started if need be."""
+    if _session is None:
+        init()
+    elif not _session.alive:  # the user has called ti.init or ti.reset
+        _start(_session.device, _session.backend)
+    assert _session is not None
+    return _session
+
+
+def current() -> Backend:
+    """The backend in use, started if need be."""
+    return session().backend
+
+
+def sync() -> None:
+    """Wait until the device has finished every kernel launched so far."""
+    session().sync()
+
+
+def _setting(name: str, value: int | None, least: int) -> int | None:
+    given: object = value
+    if value is None:
+        name = f"$COURSE_{name.upper()}"
+        text = os.environ.get(name[1:], "").strip()
+        if not text:
+            return None
+        given = int(text) if text.isdecimal() else text
+    if not isinstance(given, Integral) or int(given) < least:
+        raise ValueError(f"{name} is {given!r}, but must be a whole number from {least}")
+    return int(given)
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@ti.kernel
+def _warm_up():
+    pass
+
+
+def _start(device: Device, backend: Backend) -> Backend:
+    global _session
+    with LOCK:
+        ours = _session if _session and _session.alive else None
+        if ours and (ours.device, ours.backend) == (device, backend):
+            return ours.backend
+        if ours or not _started_by_user(backend):
+            _restart_taichi(device, backend)
+        _warm_up()  # other threads may launch only after this one has
+        _session = Session(backend, device, impl.get_runtime(), Pool(impl.get_runtime()))
+        return backend
+
+
+def _started_by_user(backend: Backend) -> bool:
+    """Whether a `ti.init` has set up just what we would. Joining it keeps the user's arrays."""
+    runtime = impl.get_runtime()
+    if runtime.prog is None or (runtime.default_fp, runtime.default_ip) != (ti.f32, ti.i32):
+        return False
+    config = runtime.prog.config()
+    same_threads = backend.is_gpu or config.cpu_max_num_threads == backend.threads
+    return bool(config.arch == getattr(ti, backend.name) and same_threads)
+
+
+def _restart_taichi(device: Device, backend: Backend) -> None:
+    global _cuda_device
+    if device.backend == "cuda" and _cuda_device not in (None, device):
+        raise ValueError(f"device is {device.index}, but CUDA changes GPU only in a new process")
+    if impl.get_runtime().prog is not None:
+        _disown_taichi_arrays()
+    if device != _cuda_device:
+        os.environ.update(device.environment())
+    if device.backend == "cuda":
+        _cuda_device = device
+    if device.backend == "vulkan":
+        ti._lib.core.set_vulkan_visible_device(str(device.index))  # the variable is read only once
+    stray = os.environ.pop("TI_ARCH", None)  # it would override us, or abort the process
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            ti.init(
+                arch=getattr(ti, backend.name),
+                enable_fallback=False,
+                default_fp=ti.f32,
+                default_ip=ti.i32,
+                cpu_max_num_threads=backend.threads,
+            )
+    finally:
+        if stray is not None:
+            os.environ["TI_ARCH"] = stray
+
+
+def _disown_taichi_arrays() -> None:
+    """A `ti.ndarray` collected after a restart would free whatever now has its address."""
+    for thing in gc.get_objects():
+        if issubclass(type(thing), ti.Ndarray):
+            thing.arr = None

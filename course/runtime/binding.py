@@ -1,0 +1,140 @@
+"""Turn a kernel and its arguments into a launch that can be repeated cheaply.
+
+This is the one place that calls below Taichi's public interface. A `ti.ndarray` has one shape and
+dtype for life, but to a compiled kernel an array is only an address and some sizes. We give it
+the address of an untyped block and the sizes of the Tensor. So a reshape is free, any block can
+be reused, and what Taichi works out at every call is worked out once.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import taichi as ti
+from taichi.types.ndarray_type import NdarrayType
+from taichi.types.primitive_types import integer_types, real_types
+
+from course.runtime.backend import LOCK, Session
+from course.runtime.memory import Buffer
+
+Kernel = Callable[..., Any]
+Context = ti._lib.core.KernelLaunchContext
+
+MOST_QUEUED = 128  # Vulkan drivers have crashed on longer queues
+STORED_AS = {np.dtype(ml_dtypes.bfloat16): np.dtype(np.uint16), np.dtype(bool): np.dtype(np.uint8)}
+
+
+class View(NamedTuple):
+    """An array argument: a device buffer, or a contiguous NumPy array, seen with this type."""
+
+    memory: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class Compiled(NamedTuple):
+    kernel: Any
+    code: Any
+    scalar_setters: list[Any]  # for each parameter; None for an array or a template
+    element_axes: list[int | None]  # for an array, how many of its last axes make one element
+
+
+@dataclass(slots=True)
+class Launch:
+    """A compiled kernel with its arguments. It keeps their memory alive."""
+
+    session: Session
+    compiled: Compiled
+    settings: list[tuple[Any, tuple[Any, ...]]]
+    arguments: Sequence[Any]
+
+    def run(self) -> None:
+        session = self.session
+        with LOCK:
+            context = self.compiled.kernel.make_launch_context()  # a launch uses it up
+            for setter, values in self.settings:
+                setter(context, *values)
+            session.runtime.prog.launch_kernel(self.compiled.code, context)
+            session.queued += 1
+            if session.queued >= MOST_QUEUED and session.backend.name == "vulkan":
+                session.sync()
+
+
+def bind(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Launch:
+    compiled = _compile(session, kernel, arguments)
+    settings: list[tuple[Any, tuple[Any, ...]]] = []
+    slot = 0  # templates have none
+    for value, setter, element_axes in zip(
+        arguments, compiled.scalar_setters, compiled.element_axes, strict=True
+    ):
+        if setter is not None:
+            settings.append((setter, ((slot,), value)))
+        elif element_axes is not None:
+            settings += _array_settings(slot, value, value.shape[: len(value.shape) - element_axes])
+        else:
+            continue
+        slot += 1
+    return Launch(session, compiled, settings, arguments)
+
+
+def _array_settings(slot: int, view: View, shape: tuple[int, ...]) -> list[Any]:
+    if not isinstance(view.memory, Buffer):
+        host = ((slot,), view.memory.ctypes.data, view.memory.nbytes, shape, 0)
+        return [(Context.set_arg_external_array_with_shape, host)]
+    sizes = [(Context.set_struct_arg_int, ((slot, 0, axis), n)) for axis, n in enumerate(shape)]
+    return [(Context.set_arg_ndarray, ((slot,), view.memory.block)), *sizes]
+
+
+def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Compiled:
+    """Compile once for each set of dtypes, ranks and templates; never for a new shape."""
+    source = kernel._primal  # type: ignore[attr-defined]
+    key = (
+        kernel,
+        *[(value.dtype, len(value.shape)) if type(value) is View else None for value in arguments],
+        *[arguments[i] for i in source.template_slot_locations if i < len(arguments)],
+    )
+    if key not in session.compiled:
+        _check_arguments(source, arguments)
+        stored = [
+            value._replace(dtype=STORED_AS.get(value.dtype, value.dtype))
+            if type(value) is View
+            else value
+            for value in arguments
+        ]
+        with LOCK:
+            lowered = source.compiled_kernels[source.ensure_compiled(*stored)]
+            program = session.runtime.prog
+            code = program.compile_kernel(program.config(), program.get_device_caps(), lowered)
+        kinds = [parameter.annotation for parameter in source.arguments]
+        setters, axes = [*map(_scalar_setter, kinds)], [*map(_element_axes, kinds)]
+        session.compiled[key] = Compiled(lowered, code, setters, axes)
+    compiled: Compiled = session.compiled[key]
+    return compiled
+
+
+def _check_arguments(source: Any, arguments: Sequence[Any]) -> None:
+    name = source.func.__name__
+    if len(arguments) != len(source.arguments):
+        raise TypeError(f"{name} takes {len(source.arguments)} arguments, not {len(arguments)}")
+    for parameter, value in zip(source.arguments, arguments, strict=True):
+        kind = parameter.annotation
+        if not (isinstance(kind, NdarrayType | ti.template) or _scalar_setter(kind)):
+            raise TypeError(f"{name}: {parameter.name} must be an ndarray, a scalar or a template")
+        if isinstance(kind, NdarrayType) != (type(value) is View):
+            given = "a Tensor" if type(value) is View else f"of type {type(value).__name__}"
+            needed = "a Tensor" if isinstance(kind, NdarrayType) else "a constant or a number"
+            raise TypeError(f"{name}: {parameter.name} is {given}, but must be {needed}")
+
+
+def _scalar_setter(kind: Any) -> Any:
+    if any(kind is real for real in real_types):
+        return Context.set_arg_float
+    if any(kind is unsigned for unsigned in (ti.u1, ti.u8, ti.u16, ti.u32, ti.u64)):
+        return Context.set_arg_uint
+    return Context.set_arg_int if any(kind is whole for whole in integer_types) else None
+
+
+def _element_axes(kind: Any) -> int | None:
+    return getattr(kind.dtype, "ndim", 0) if isinstance(kind, NdarrayType) else None

@@ -1,0 +1,55 @@
+"""Launch a kernel on Tensors, in pieces small enough for every driver."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from course.runtime.backend import current, session
+from course.runtime.binding import Kernel, bind
+from course.runtime.recording import submit
+from course.runtime.tensor import Tensor
+
+# Software Vulkan stops a thread, silently, after 65,535 steps of all its loops together. Taichi
+# starts GRID threads there, so in a longer parallel loop each does several iterations' work.
+MOST_STEPS = 60_000
+GRID = 131_072
+
+
+def launch(kernel: Kernel, *arguments: Any) -> None:
+    """Run a `@ti.kernel` on Tensors and numbers, or record it inside `course.record()`.
+
+    A kernel sees bfloat16 as uint16, bool as uint8, and a Tensor with no axes as one element.
+    """
+    if not hasattr(kernel, "_primal"):
+        raise TypeError(f"kernel is {kernel!r}, but must be a function marked @ti.kernel")
+    views = [value._argument() if type(value) is Tensor else value for value in arguments]
+    if not kernel.__module__.startswith("course."):  # it may overwrite indices that were checked
+        for value in arguments:
+            if type(value) is Tensor:
+                value._buffer.index_ranges.clear()
+    submit(bind(session(), kernel, views))
+
+
+def stretches(count: int, longest: int) -> Iterator[tuple[int, int]]:
+    """Cut range(count) into (start, stop) pieces. An empty range gives one empty piece."""
+    for start in range(0, max(count, 1), longest):
+        yield start, min(start + longest, count)
+
+
+def shares(threads: int, steps: int) -> Iterator[tuple[int, int]]:
+    """Cut a parallel loop, whose every iteration takes `steps` loop steps, into safe launches.
+
+    Each (first, last) starts at a multiple of GRID, and so at the start of a block. Count one
+    step more than its length for each time that a loop is entered.
+    """
+    assert steps <= MOST_STEPS, "split the thread's own work first"
+    return stretches(threads, GRID * max(1, MOST_STEPS // (steps + 2)))
+
+
+def refuse_long_threads(version: str, threads: int, steps: int) -> None:
+    """For an early rung that does not split its work: an error, where it would be cut short."""
+    total = -(-threads // GRID) * (steps + 2)
+    if total > MOST_STEPS and current().software:
+        raise ValueError(
+            f"version {version!r} needs {total:,} loop steps a thread at this size, but software "
+            f"Vulkan allows {MOST_STEPS:,}; the default version has no such limit"
+        )

@@ -1,0 +1,85 @@
+"""Device memory: untyped blocks, kept for reuse because asking the driver is slow."""
+
+from collections import defaultdict, deque
+from typing import Any
+
+import taichi as ti
+
+SMALLEST_BLOCK = 256
+SIZES_PER_DOUBLING = 8  # so a block is at most an eighth larger than was asked for
+MOST_SPARE_BYTES = 256 << 20
+
+
+def block_size(nbytes: int) -> int:
+    """Round up to one of few sizes, so that similar requests can share a block."""
+    step = max(SMALLEST_BLOCK, (1 << nbytes.bit_length()) // (2 * SIZES_PER_DOUBLING))
+    return max(1, -(-nbytes // step)) * step
+
+
+class Buffer:
+    """A block in use. It goes back to the pool when the last Tensor that views it is gone.
+
+    Kernels run in the order of their launches, so the next owner cannot overtake a queued kernel.
+    """
+
+    def __init__(self, pool: "Pool", block: Any, nbytes: int) -> None:
+        self.pool, self.block, self.nbytes = pool, block, nbytes
+        self.index_ranges: dict[Any, tuple[int, int]] = {}  # kept by `arguments.check_indices`
+
+    def __del__(self) -> None:
+        self.pool.returned.append((self.block, self.nbytes))  # this can run on any thread
+
+
+class Pool:
+    """The blocks of one session."""
+
+    def __init__(self, runtime: Any) -> None:
+        self._runtime = runtime
+        self._spare: defaultdict[int, list[Any]] = defaultdict(list)
+        self.returned: deque[tuple[Any, int]] = deque()
+        self.held_bytes = 0  # taken from the driver: in use or spare
+
+    @property
+    def used_bytes(self) -> int:
+        return self.held_bytes - self._spare_bytes()
+
+    def take(self, nbytes: int) -> Buffer:
+        size = block_size(nbytes)
+        self._collect()
+        spare = self._spare.get(size)
+        return Buffer(self, spare.pop() if spare else self._allocate(size), size)
+
+    def release_spare(self) -> None:
+        """Give the driver every block that no Tensor uses."""
+        self._collect()
+        self._runtime.prog.synchronize()
+        for size, blocks in self._spare.items():
+            for block in blocks:
+                self._runtime.prog.delete_ndarray(block)
+                self.held_bytes -= size
+        self._spare.clear()
+
+    def _collect(self) -> None:
+        while self.returned:
+            block, size = self.returned.popleft()
+            self._spare[size].append(block)
+
+    def _spare_bytes(self) -> int:
+        self._collect()
+        return sum(size * len(blocks) for size, blocks in self._spare.items())
+
+    def _allocate(self, size: int) -> Any:
+        if self._spare_bytes() > MOST_SPARE_BYTES:
+            self.release_spare()
+        try:
+            block = self._runtime.prog.create_ndarray(ti.u32, (size // 4,))
+        except RuntimeError:
+            if self._spare_bytes():
+                self.release_spare()
+                return self._allocate(size)
+            raise MemoryError(
+                f"the device is out of memory: it has no {size / 2**20:,.0f} MB to add to the "
+                f"{self.held_bytes / 2**20:,.0f} MB that Tensors use"
+            ) from None
+        self.held_bytes += size
+        return block

@@ -1,0 +1,105 @@
+"""The questions that can crash a process, asked as a script in a process of their own.
+
+    python probe.py list cuda|vulkan     the devices, straight from the driver
+    python probe.py try cuda|vulkan      start Taichi there and run a kernel
+
+The last line of output is JSON: {"answer": ...} or {"error": "why not"}.
+"""
+
+import ctypes
+import importlib.util
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+VULKAN_KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
+
+
+class InstanceRequest(ctypes.Structure):
+    """VkInstanceCreateInfo, with no layers and no extensions."""
+
+    _fields_ = (("structure_type", ctypes.c_int), ("unused", ctypes.c_void_p * 7))
+
+
+class DeviceProperties(ctypes.Structure):
+    """The start of VkPhysicalDeviceProperties, with room for the rest."""
+
+    _fields_ = (
+        ("api_version", ctypes.c_uint32),
+        ("driver_version", ctypes.c_uint32),
+        ("vendor_and_model", ctypes.c_uint32 * 2),
+        ("kind", ctypes.c_int),
+        ("name", ctypes.c_char * 256),
+        ("unused", ctypes.c_uint64 * 256),
+    )
+
+
+def cuda_devices() -> list[dict[str, Any]]:
+    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so")
+    if status := driver.cuInit(0):
+        raise OSError(f"the CUDA driver did not start (status {status})")
+    count, version = ctypes.c_int(), ctypes.c_int()
+    driver.cuDeviceGetCount(ctypes.byref(count))
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    devices = []
+    for index in range(count.value):
+        name = ctypes.create_string_buffer(256)
+        driver.cuDeviceGetName(name, len(name), index)
+        devices.append({"name": name.value.decode(), "kind": "discrete", "driver": version.value})
+    return devices
+
+
+def vulkan_library() -> str:
+    """The file that Taichi itself will load."""
+    taichi = importlib.util.find_spec("taichi")
+    if sys.platform == "darwin" and taichi and taichi.origin:
+        return str(Path(taichi.origin).parent / "_lib" / "runtime" / "libMoltenVK.dylib")
+    return "vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1"
+
+
+def vulkan_devices() -> list[dict[str, Any]]:
+    loader = ctypes.CDLL(vulkan_library())
+    instance, count = ctypes.c_void_p(), ctypes.c_uint32()
+    request = InstanceRequest(structure_type=1)
+    if status := loader.vkCreateInstance(ctypes.byref(request), None, ctypes.byref(instance)):
+        raise OSError(f"no Vulkan driver started (status {status})")
+    loader.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), None)
+    handles = (ctypes.c_void_p * count.value)()
+    loader.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles)
+    devices = []
+    for handle in handles:
+        found = DeviceProperties()
+        loader.vkGetPhysicalDeviceProperties(ctypes.c_void_p(handle), ctypes.byref(found))
+        kind = VULKAN_KINDS.get(found.kind, "software")
+        devices.append({"name": found.name.decode(), "kind": kind, "driver": found.driver_version})
+    return devices
+
+
+def try_kernel(backend: str) -> None:
+    import taichi as ti
+
+    ti.init(arch=getattr(ti, backend), enable_fallback=False, offline_cache=False)
+
+    @ti.kernel
+    def add_up(count: ti.i32) -> ti.i32:
+        total = 0
+        for i in range(count):
+            total += i
+        return total
+
+    if (total := add_up(100)) != sum(range(100)):
+        raise RuntimeError(f"a test kernel gave {total} where {sum(range(100))} is right")
+
+
+if __name__ == "__main__":
+    question, backend = sys.argv[1:]
+    reply: dict[str, Any] = {"answer": None}
+    try:
+        if question == "list":
+            reply["answer"] = cuda_devices() if backend == "cuda" else vulkan_devices()
+        else:
+            try_kernel(backend)
+    except Exception as error:
+        reply = {"error": " ".join(str(error).split())}
+    print("\n" + json.dumps(reply), flush=True)

@@ -1,0 +1,93 @@
+"""Record the launches of a step once, then replay them without the Python around them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from numbers import Integral
+
+from course.runtime.backend import session
+from course.runtime.binding import Launch
+
+_active: ContextVar["Recording | None"] = ContextVar("recording", default=None)
+
+
+class Recording:
+    """A sequence of launches. It holds on to the Tensors that they use."""
+
+    def __init__(self) -> None:
+        self._session = session()
+        self._launches: list[Launch] = []
+        self._checks: list[Callable[[], None]] = []
+
+    def __len__(self) -> int:
+        return len(self._launches)
+
+    def __repr__(self) -> str:
+        return f"Recording({len(self)} launches on {self._session.backend.name})"
+
+    def run(self, times: int = 1) -> None:
+        """Replay. Each pass sees what the last one wrote, and what `Tensor.write` has put in."""
+        if not isinstance(times, Integral) or times < 0:
+            raise ValueError(f"times is {times!r}, but must be a whole number from 0")
+        if not self._session.alive:
+            raise ValueError(
+                f"this step was recorded on {self._session.backend.name} before the backend was "
+                "changed or restarted; record it again"
+            )
+        outer = _active.get()
+        if outer is self:
+            raise ValueError("a step can run only after its `with course.record()` block")
+        if outer is not None:
+            outer._launches += self._launches * times
+            outer._checks += self._checks
+            return
+        for check in self._checks:
+            check()
+        for _ in range(times):
+            for launch in self._launches:
+                launch.run()
+
+
+@contextmanager
+def record() -> Iterator[Recording]:
+    """Inside the block, ops on Tensors are checked and recorded, not run.
+
+    >>> with course.record() as step:
+    ...     course.ops.matmul(a, b, out=c)
+    >>> step.run(times=100)
+    """
+    recording = Recording()
+    token = _active.set(recording)
+    try:
+        yield recording
+    finally:
+        _active.reset(token)
+
+
+@contextmanager
+def not_recording() -> Iterator[None]:
+    """Run launches at once even inside `record`: for set-up that is done only once."""
+    token = _active.set(None)
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
+def is_recording() -> bool:
+    return _active.get() is not None
+
+
+def submit(launch: Launch) -> None:
+    """Run the launch, or add it to the recording."""
+    if (recording := _active.get()) is None:
+        launch.run()
+    else:
+        recording._launches.append(launch)
+
+
+def before_replay(check: Callable[[], None]) -> None:
+    """Have the recording in progress call `check` at the start of every `run`."""
+    recording = _active.get()
+    assert recording is not None
+    recording._checks.append(check)

@@ -1,0 +1,123 @@
+"""Run the library on a student's kernels."""
+
+import copy
+import difflib
+import functools
+import inspect
+import types
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import taichi as ti
+from taichi.types.ndarray_type import NdarrayType, to_boundary_enum
+
+from course.runtime.backend import current
+from course.runtime.binding import Kernel
+
+# Each is an exercise of the same name, which says what the kernel must compute.
+SWAP_POINTS = {
+    "relu": "x, out",
+    "sum": "x, out",
+    "matmul": "a, b, out",
+    "conv2d": "x, weight, bias, out, stride, padding",
+    "logreg_gradient": "x, y, weights, bias, grad_weights, grad_bias",
+    "count_correct": "logits, targets, out",
+    "cross_entropy": "logits, targets, out",
+    "cross_entropy_grad": "logits, targets, out",
+    "fc_forward": "x, weight, bias, out",
+    "fc_int8": "x, packed, out",
+    "skipgram_step": "syn0, syn1neg, inputs, outputs, alpha",
+}
+GPU_ONLY_NAMES = frozenset({"simt", "SharedArray"})
+
+_swapped: ContextVar[Mapping[str, Kernel]] = ContextVar(
+    "swapped", default=types.MappingProxyType({})
+)
+
+
+@contextmanager
+def use(**kernels: Kernel | None) -> Iterator[None]:
+    """Inside the block the library runs on these kernels. Keywords are exercise names.
+
+    >>> with course.use(conv2d=my_convolution):
+    ...     logits = model.predict(images)
+
+    Blocks nest, and None gives an op back to the library.
+    """
+    chosen = dict(_swapped.get())
+    for name, kernel in kernels.items():
+        _check(name, kernel)
+        if kernel is None:
+            chosen.pop(name, None)
+        else:
+            chosen[name] = _fenced(kernel)
+    token = _swapped.set(types.MappingProxyType(chosen))
+    try:
+        yield
+    finally:
+        _swapped.reset(token)
+
+
+def swapped(name: str) -> Kernel | None:
+    """The student's kernel for this swap point, to be given to `launch`, or None."""
+    assert name in SWAP_POINTS
+    kernel = _swapped.get().get(name)
+    if kernel is not None and not current().is_gpu and _needs_gpu(kernel):
+        raise ValueError(  # Taichi would abort the process
+            f"the {name} kernel uses ti.simt, which the cpu backend lacks; course.check and "
+            "course.trace can still run it"
+        )
+    return kernel
+
+
+def swaps() -> Mapping[str, Kernel]:
+    """Everything that is swapped now. A plan that is kept for reuse depends on it."""
+    return _swapped.get()
+
+
+def _check(name: str, kernel: Any) -> None:
+    if name not in SWAP_POINTS:
+        choices = difflib.get_close_matches(name, SWAP_POINTS, n=1) or SWAP_POINTS
+        raise ValueError(f"the library has no {name!r} to replace; try {', '.join(choices)}")
+    if kernel is None:
+        return
+    if not hasattr(kernel, "_primal"):
+        raise TypeError(f"{name} is {kernel!r}, but must be a function marked @ti.kernel")
+    given = [parameter.name for parameter in kernel._primal.arguments]
+    if len(given) != len(SWAP_POINTS[name].split(", ")):
+        raise TypeError(f"{name} takes ({', '.join(given)}), but must take ({SWAP_POINTS[name]})")
+
+
+@functools.cache
+def _fenced(kernel: Any) -> Kernel:
+    """A copy whose indices are clamped to their arrays.
+
+    A stray index then gives a wrong value, where it would have killed the notebook.
+    """
+    fenced = ti.kernel(kernel._primal.func)
+    for parameter in fenced._primal.arguments:  # the compiler reads this list, not the signature
+        if isinstance(parameter.annotation, NdarrayType):
+            parameter.annotation = copy.copy(parameter.annotation)
+            parameter.annotation.boundary = to_boundary_enum("clamp")
+    return fenced  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _needs_gpu(kernel: Kernel) -> bool:
+    """Whether the kernel, or a ti.func that it calls, reaches for `ti.simt`."""
+    waiting, seen = [inspect.unwrap(kernel)], set()
+    while waiting:
+        function = waiting.pop()
+        seen.add(function)
+        scope = inspect.getclosurevars(function)
+        if GPU_ONLY_NAMES.intersection(function.__code__.co_names):
+            return True
+        for value in (*scope.globals.values(), *scope.nonlocals.values()):
+            home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
+            if str(home).startswith("taichi.lang.simt"):
+                return True
+            if getattr(value, "_is_taichi_function", False) and inspect.unwrap(value) not in seen:
+                waiting.append(inspect.unwrap(value))
+    return False

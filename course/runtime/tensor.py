@@ -1,0 +1,185 @@
+"""Arrays that live on the device."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+import taichi as ti
+
+from course.runtime.annotations import AnyVector, Array
+from course.runtime.backend import LOCK, Session, session
+from course.runtime.binding import View, bind
+from course.runtime.memory import Buffer
+from course.runtime.recording import is_recording
+
+# Taichi counts elements, and on Vulkan bytes, in signed 32-bit integers.
+MOST_ELEMENTS = 2**30
+MOST_BYTES = 2**31
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOATS = frozenset([BFLOAT16, *map(np.dtype, ("f2", "f4", "f8"))])
+DTYPES = FLOATS | {*map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))}
+WORD = np.dtype(np.uint32)
+
+
+class Tensor:
+    """A row-major array on the device. Make one with `course.tensor`."""
+
+    __slots__ = ("__weakref__", "_buffer", "_dtype", "_session", "_shape")
+
+    def __init__(
+        self, owner: Session, buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self._session, self._buffer, self._shape, self._dtype = owner, buffer, shape, dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self._dtype.itemsize
+
+    def numpy(self) -> Array:
+        """Wait for the device, and copy the values to the host."""
+        if is_recording():
+            raise ValueError(
+                "no result can be read inside `course.record()`, where ops do not run: give them "
+                "Tensors, not NumPy arrays, and read the results after `run()`"
+            )
+        words = np.empty(-(-self.nbytes // 4), WORD)
+        self._transfer(words, to_device=False)
+        return words.view(np.uint8)[: self.nbytes].view(self._dtype).reshape(self._shape)
+
+    def write(self, array: npt.ArrayLike) -> None:
+        """Replace the values, at once and in place: a recorded step will see the new ones."""
+        values = np.asarray(array)
+        if values.shape != self._shape:
+            raise ValueError(f"array has shape {values.shape}, but must have {self._shape}")
+        # Taichi copies its NumPy arguments back after a launch, so they must be writable.
+        raw = np.require(values, self._dtype, "CWA").reshape(-1).view(np.uint8)
+        words = (np.pad(raw, (0, -raw.size % 4)) if raw.size % 4 else raw).view(WORD)
+        self._buffer.index_ranges.clear()
+        self._transfer(words, to_device=True)
+
+    def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
+        """The same memory with another shape. One size may be -1."""
+        asked: Any = shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape
+        sizes = tuple(map(operator.index, asked))
+        if sizes.count(-1) == 1 and (rest := -math.prod(sizes)):
+            sizes = tuple(self.size // rest if size == -1 else size for size in sizes)
+        if math.prod(sizes) != self.size or min(sizes, default=0) < 0:
+            raise ValueError(f"shape is {tuple(asked)}, but must hold {self.size} elements")
+        return Tensor(self._session, self._buffer, sizes, self._dtype)
+
+    def view(self, shape: Sequence[int], dtype: npt.DTypeLike | None = None) -> "Tensor":
+        """The first bytes of this memory, seen with another shape and perhaps another dtype."""
+        seen = Tensor(self._session, self._buffer, *_checked(shape, dtype or self._dtype))
+        if seen.nbytes > self.nbytes:
+            raise ValueError(f"the view needs {seen.nbytes} bytes; this Tensor has {self.nbytes}")
+        return seen
+
+    def shares_memory(self, other: object) -> bool:
+        return isinstance(other, Tensor) and other._buffer is self._buffer
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a Tensor is on the device, so NumPy can only have a copy of it")
+        return np.asarray(self.numpy(), dtype)
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("a Tensor with no axes has no length")
+        return self._shape[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy gets memory of its own; two owners of one block would each return it."""
+        return tensor, (self.numpy(),)
+
+    def __repr__(self) -> str:
+        where = self._session.backend.name + ("" if self._session.alive else ", expired")
+        return f"Tensor(shape={self._shape}, dtype={self._dtype}, {where})"
+
+    def _argument(self) -> View:
+        """This Tensor as a kernel's argument."""
+        if self._session.runtime.prog is None:
+            raise ValueError(
+                f"this Tensor was made on {self._session.backend.name} before the backend was "
+                "changed or restarted, and its memory is gone; make it again with course.tensor"
+            )
+        return View(self._buffer, self._shape or (1,), self._dtype)
+
+    def _transfer(self, words: Array, to_device: bool) -> None:
+        device = View(self._argument().memory, words.shape, WORD)
+        host = View(words, words.shape, WORD)
+        if words.size:
+            bind(self._session, _copy, (host, device) if to_device else (device, host)).run()
+
+
+@ti.kernel
+def _copy(source: AnyVector, target: AnyVector):
+    for i in source:
+        target[i] = source[i]
+
+
+def tensor(array: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Tensor:
+    """Copy an array or a list to the device. It keeps its dtype unless `dtype` names another."""
+    values = np.asarray(array)
+    result = empty(values.shape, dtype or values.dtype.newbyteorder("="))
+    result.write(values)
+    return result
+
+
+def empty(shape: Sequence[int], dtype: npt.DTypeLike = np.float32) -> Tensor:
+    """A Tensor that holds whatever its memory held before."""
+    sizes, kind = _checked(shape, dtype)
+    count = math.prod(sizes)
+    check_size(count, kind)
+    owner = session()
+    with LOCK:
+        return Tensor(owner, owner.pool.take(count * kind.itemsize), sizes, kind)
+
+
+def check_size(count: int, dtype: np.dtype[Any]) -> None:
+    if count > MOST_ELEMENTS or count * dtype.itemsize > MOST_BYTES:
+        raise ValueError(
+            f"{count:,} elements of {dtype} are too many for a Tensor, which holds at most "
+            f"{MOST_ELEMENTS:,} elements and {MOST_BYTES >> 30} GiB; work in batches"
+        )
+
+
+def _checked(shape: Sequence[int], dtype: npt.DTypeLike) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    sizes, kind = tuple(map(operator.index, shape)), np.dtype(dtype)
+    if kind not in DTYPES:
+        raise TypeError(f"the dtype is {kind}, but a Tensor holds floats, integers or booleans")
+    if min(sizes, default=0) < 0:
+        raise ValueError(f"shape is {sizes}, but no size may be negative")
+    return sizes, kind
