@@ -1,6 +1,7 @@
 """CIFAR-10's binary format: each record is a label byte, then a red, a green and a blue plane."""
 
 import gzip
+import io
 import math
 import os
 import tarfile
@@ -17,6 +18,7 @@ CIFAR_CLASSES = (
 IMAGE_SHAPE = (3, 32, 32)
 RECORD_BYTES = 1 + math.prod(IMAGE_SHAPE)
 MAX_IMAGES = 500_000
+CHUNK_BYTES = 1 << 20
 
 SPLITS = {
     "test": ("test_batch.bin",),
@@ -43,7 +45,7 @@ def read_cifar(
     path = Path(path).expanduser()
     if path.is_dir():
         batches = _read_folder(path, SPLITS[split])
-    elif _is_archive(path):
+    elif _is_gzip(path) or path.suffix.lower() == ".tar":  # some browsers gunzip as they save
         batches = _read_archive(path, SPLITS[split])
     else:
         batches = [_read_batch(path)]
@@ -86,29 +88,44 @@ def _read_folder(folder: Path, wanted: tuple[str, ...]) -> list[NDArray[np.uint8
     return [_read_batch(folder / name) for name in wanted]
 
 
-def _is_archive(path: Path) -> bool:
+def _is_gzip(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC or path.suffix.lower() == ".tar"
+        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
 
 
 def _read_archive(path: Path, wanted: tuple[str, ...]) -> list[NDArray[np.uint8]]:
-    """Read the batches in one pass over the archive, writing nothing to disk."""
-    names, contents, unpacked_bytes = set(), {}, 0
+    _check_size(path.stat().st_size, path)
     try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                unpacked_bytes += member.size
-                _check_size(unpacked_bytes, path)
-                if member.isfile() and (file := archive.extractfile(member)):
-                    name = PurePosixPath(member.name).name
-                    names.add(name)
-                    if name in wanted:
-                        contents[name] = file.read()
-            archive.fileobj.read(1 << 20)  # gzip tests its checksum only on reaching the end
+        files = _untar(_decompress(path))
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise ValueError(f"{path} is cut short, damaged or not a tar archive") from error
-    _check_names(names, wanted, path)
-    return [_parse_records(contents[name], f"{name} in {path}") for name in wanted]
+    _check_names(files, wanted, path)
+    return [_parse_records(files[name], f"{name} in {path}") for name in wanted]
+
+
+def _decompress(path: Path) -> io.BytesIO:
+    """Unpack to the end, where gzip tests its checksum. In memory, no header can over-allocate."""
+    tar = io.BytesIO()
+    with gzip.open(path) if _is_gzip(path) else path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            tar.write(chunk)
+            _check_size(tar.tell(), path)
+    tar.seek(0)
+    return tar
+
+
+def _untar(tar: io.BytesIO) -> dict[str, bytes]:
+    files = {}
+    try:
+        with tarfile.open(fileobj=tar, mode="r:") as archive:
+            for member in archive:
+                if member.size < 0 or member.issparse():  # an endless loop, or endless zeros
+                    raise tarfile.ReadError(f"{member.name} has an impossible size")
+                if member.isfile() and (file := archive.extractfile(member)):
+                    files[PurePosixPath(member.name).name] = file.read()
+    except (OverflowError, ValueError) as error:  # tarfile trusts the numbers in a header
+        raise tarfile.ReadError(error) from error
+    return files
 
 
 def _check_names(present: Collection[str], wanted: tuple[str, ...], source: Path) -> None:
@@ -121,7 +138,7 @@ def _check_names(present: Collection[str], wanted: tuple[str, ...], source: Path
 
 def _check_size(size: int, source: Path) -> None:
     if size > MAX_IMAGES * RECORD_BYTES:
-        raise ValueError(f"{source} holds {size:,} bytes, over the limit of {MAX_IMAGES:,} images")
+        raise ValueError(f"{source} is larger than the limit of {MAX_IMAGES:,} images")
 
 
 def _pickled(source: str) -> ValueError:

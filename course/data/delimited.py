@@ -11,10 +11,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from course.data.notices import notice
+
 DELIMITERS = ",;\t|"
 MAX_BYTES = 1 << 30
 HEADER_SEARCH_LINES = 100
 BYTE_ORDER_MARK = "\ufeff"
+SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
 @dataclass
@@ -34,8 +37,8 @@ def tidy(text: str) -> str:
 
 
 def fold(name: str) -> str:
-    """Return the form in which two spellings of a column's name are equal."""
-    return tidy(name).casefold()
+    """Return the form in which "Body mass" and "body_mass" are equal."""
+    return tidy(unicodedata.normalize("NFKC", name).replace("_", " ")).casefold()
 
 
 def read_grid(path: Path, column: str, encoding: str) -> Grid:
@@ -52,7 +55,7 @@ def read_grid(path: Path, column: str, encoding: str) -> Grid:
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding, "
-            "as in encoding='cp1252' or encoding='utf-16'"
+            "as in read_table(..., encoding='cp1252') or encoding='utf-16'"
         ) from error
     except LookupError as error:
         raise ValueError(f"encoding was {encoding!r}, which Python does not know") from error
@@ -127,4 +130,14 @@ def _fill(grid: Grid, records: Iterator[tuple[int, list[str]]], path: Path) -> G
         elif tidy(cells[0]) != grid.header[0] or _trimmed(cells) != grid.header:
             grid.rows.append(cells[:width])  # files joined end to end repeat their header
             grid.lines.append(line)
+    _drop_summaries(grid, path)
     return grid
+
+
+def _drop_summaries(grid: Grid, path: Path) -> None:
+    """Remove the row of totals under a spreadsheet, unless "total" is a value like any other."""
+    while grid.rows and fold(word := grid.rows[-1][0]).rstrip(":") in SUMMARIES:
+        if any(row[0] == word for row in grid.rows[:-1]):
+            return
+        grid.rows.pop()
+        notice(f"{path}: dropped line {grid.lines.pop()}, which is a summary ({word!r})")

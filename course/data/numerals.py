@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 MARKS = (".", ",")
 
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 # In a column of labels, "none" or "-" may well be a class, so fewer spellings mean "missing".
-MISSING_LABELS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
-MISSING_NUMBERS = MISSING_LABELS | {"none", "n.a.", ".", "-", "--", "–", "—", "#div/0!", "#value!"}
+MISSING_LABELS = {"", "na", "n/a", "<na>", "nan", "null", "?"} | SPREADSHEET_ERRORS
+MISSING_NUMBERS = MISSING_LABELS | {"none", "n.a.", ".", "-", "--", "–", "—"}
 WORDS = {
     **dict.fromkeys(MISSING_NUMBERS, math.nan),
     **dict.fromkeys(["inf", "+inf", "infinity"], math.inf),
@@ -21,6 +22,9 @@ WORDS = {
 }
 
 PLAIN_CHARACTERS = re.compile(r"[-+.0-9eE ]*")
+ACCOUNTS_NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")  # (12.5) and 12.5- both mean -12.5
+FULL_WIDTH = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+TO_ASCII = {**FULL_WIDTH, ord("\N{MINUS SIGN}"): "-"}
 SPACERS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'’"
 
 
@@ -36,7 +40,9 @@ GRAMMARS = {".": _grammar(".", "," + SPACERS), ",": _grammar(",", "." + SPACERS)
 
 def parse_number(cell: str, mark: str) -> float | None:
     """Read a cell with this decimal mark: NaN if it is missing, None if it is no number."""
-    text = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
+    text = cell.translate(TO_ASCII).strip().lower()
+    if negative := ACCOUNTS_NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
     pattern, translation = GRAMMARS[mark]
     return float(text.translate(translation)) if pattern.fullmatch(text) else WORDS.get(text)
 
@@ -54,7 +60,7 @@ def _parse_column(cells: Sequence[str], mark: str) -> NDArray[np.float64] | None
     text = "".join(cells)
     if (mark == "." or "." not in text) and PLAIN_CHARACTERS.fullmatch(text):
         try:
-            return np.array(cells, np.float64)  # the usual column, at ten times the speed
+            return np.array(cells, np.float64)  # the usual column needs no grammar
         except ValueError:
             pass
     values = []

@@ -59,14 +59,14 @@ def read_photos(photos: Photo | Iterable[Photo]) -> NDArray[np.uint8]:
 
 
 def _decode(content: bytes | memoryview, source: str) -> NDArray[np.uint8]:
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         with Image.open(io.BytesIO(content), formats=FORMATS) as photo:
             photo.draft(None, (DRAFT_SIDE, DRAFT_SIDE))
             ImageOps.exif_transpose(photo, in_place=True)
             coloured = _to_8_bits(photo).convert("RGBA")
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(f"{source} is in none of the formats {', '.join(FORMATS)}") from None
     except (Image.DecompressionBombError, OSError, SyntaxError, ValueError) as error:
         raise ValueError(f"{source} cannot be read: {error}") from error

@@ -8,6 +8,7 @@ import io
 import json
 import math
 import os
+import sys
 import tokenize
 import zipfile
 from collections.abc import Mapping
@@ -85,6 +86,7 @@ def write_model(
 ) -> None:
     """Save a model of the class named `model`. The settings are anything that JSON can hold."""
     header = {"format": FORMAT, "version": VERSION, "model": model, "settings": dict(settings)}
+    header["arrays"] = list(arrays)  # a zip's own directory has no checksum
     text = json.dumps(header, allow_nan=False, default=lambda scalar: scalar.item())
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), text)
@@ -103,7 +105,7 @@ def read_model(path: str | os.PathLike[str], model: str) -> SavedModel:
             with zipfile.ZipFile(file) as archive:
                 _check_members(archive, path.stat().st_size)
                 header = _read_header(archive)
-                arrays = _read_arrays(archive) if header["version"] == VERSION else {}
+                arrays = _read_arrays(archive, header) if header["version"] == VERSION else {}
         except DAMAGE as error:
             raise ValueError(
                 f"{path} is cut short, damaged or not a saved Kernel Course model ({error})"
@@ -138,9 +140,11 @@ def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
     return header
 
 
-def _read_arrays(archive: zipfile.ZipFile) -> dict[str, NDArray[Any]]:
-    names = [name for name in archive.namelist() if name != HEADER]
-    return {name.removesuffix(".npy"): _parse_array(name, archive.read(name)) for name in names}
+def _read_arrays(archive: zipfile.ZipFile, header: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    names = header.get("arrays", [])
+    if sorted(archive.namelist()) != sorted([HEADER, *(f"{name}.npy" for name in names)]):
+        raise ValueError(f"its members are not those that {HEADER} lists")
+    return {name: _parse_array(name, archive.read(f"{name}.npy")) for name in names}
 
 
 def _parse_array(name: str, content: bytes) -> NDArray[Any]:
@@ -155,4 +159,7 @@ def _parse_array(name: str, content: bytes) -> NDArray[Any]:
         raise ValueError(f"{name} claims shape {shape} of {dtype}, but has {present} bytes")
     values = np.frombuffer(content, dtype, offset=stream.tell())
     array = values.reshape(shape, order="F" if fortran_order else "C")
-    return array.astype(dtype.newbyteorder("="), order="C")  # a copy, so it can be written to
+    array = array.astype(dtype.newbyteorder("="), order="C")  # a copy, so it can be written to
+    if dtype.kind == "U" and (array.ravel().view(np.uint32) > sys.maxunicode).any():
+        raise ValueError(f"{name} is not Unicode text")
+    return array

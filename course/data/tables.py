@@ -1,6 +1,7 @@
 """A CSV file or a DataFrame, reduced to what a classifier needs: numbers and labels."""
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from course.data.notices import listed, notice
 from course.data.numerals import MARKS, MISSING_LABELS
 
 DataFrame: TypeAlias = Any  # pandas is slow to import, and whoever has a DataFrame has done so
+
+PANDAS_BLANK = re.compile(r"Unnamed: \d+")  # what read_csv calls a column without a name
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +74,7 @@ def frame_table(
     frame: DataFrame, target: Any, features: Sequence[str] | None, decimal: str | None = None
 ) -> Table:
     """Clean a DataFrame. `target` is the name of one of its columns, or the labels themselves."""
-    header = [tidy(str(name)) for name in frame.columns]
+    header = _frame_header(frame)
     source, target_index = "the DataFrame", None
     if isinstance(target, str | int):
         target_index = _find("target", str(target), header, source)
@@ -87,13 +90,17 @@ def frame_table(
 
 def frame_features(frame: DataFrame, features: Sequence[str] | None) -> NDArray[np.float64]:
     """Return a DataFrame's columns as numbers, with every row: NaN stands for a missing value."""
-    header = [tidy(str(name)) for name in frame.columns]
+    header = _frame_header(frame)
     chosen = _choose(header, None, features, "the DataFrame")
     columns = {name: _frame_column(frame.iloc[:, index]) for name, index in chosen.items()}
     places = Places("the DataFrame", "row", frame.index)
     numbers, text = parse_columns(columns, places, None, point_is_usual=True)
     _refuse_text(text, places.source)
     return np.column_stack(list(numbers.values()))
+
+
+def _frame_header(frame: DataFrame) -> list[str]:
+    return ["" if PANDAS_BLANK.fullmatch(str(name)) else tidy(str(name)) for name in frame.columns]
 
 
 def _frame_column(series: Any) -> Column:
@@ -178,6 +185,7 @@ def _clean(sheet: Sheet, decimal: str | None, chosen: bool) -> Table:
         row, column = infinite[0]
         raise ValueError(f"column {names[column]!r} is infinite in {sheet.places.of(row)}")
     complete = _complete_rows(features, names, sheet)
+    _point_out_twins(sheet.labels, source)
     return Table(features[complete], sheet.labels[complete], names)
 
 
@@ -191,12 +199,23 @@ def _complete_rows(features: NDArray[np.float64], names: list[str], sheet: Sheet
             f"{names[gaps.sum(axis=0).argmax()]!r}. Choose other columns with "
             "read_table(..., features=[...])"
         )
-    if dropped := [*sheet.set_aside, *(places.numbers[row] for row in np.flatnonzero(~complete))]:
+    rows = np.flatnonzero(~complete).tolist()
+    if dropped := [*sheet.set_aside, *(places.numbers[row] for row in rows)]:
         notice(
             f"{places.source}: dropped {len(dropped):,} of {len(dropped) + complete.sum():,} rows, "
             f"which have missing values: {places.unit} {listed(dropped)}"
         )
     return complete
+
+
+def _point_out_twins(labels: NDArray[Any], source: str) -> None:
+    """Only warn: 'Cat' and 'cat.' are one class mistyped, but 'A' and 'a' may be two."""
+    seen: dict[str, str] = {}
+    for label in np.unique(labels).tolist() if labels.dtype.kind == "U" else []:
+        twin = seen.setdefault(fold(label).rstrip("."), label)
+        if twin != label:
+            notice(f"{source}: the labels {twin!r} and {label!r} look alike, but are two classes")
+            return
 
 
 def _refuse_text(text: dict[str, str], source: str) -> None:
