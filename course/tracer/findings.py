@@ -16,7 +16,7 @@ class Finding:
         array: The name of the array or shared variable involved.
         index: The element of it.
         advice: What to try.
-        warning: True if the kernel is right here, but would fail on some other device.
+        warning: True if the answer is right here, but may not be on another device or input.
     """
 
     kind: str
@@ -37,3 +37,16 @@ class Finding:
         if self.advice:
             parts.append(f"  Try: {self.advice}")
         return "\n".join(parts)
+
+
+class Unsupported(Exception):
+    """The tracer does not model this, or Taichi itself would refuse it."""
+
+    def __init__(self, message: str, advice: str = "") -> None:
+        super().__init__(message)
+        self.advice = advice
+
+
+def element_name(array: str, index: tuple[int, ...]) -> str:
+    """An element as the student would write it: `x[2, 3]`, or `total` for a variable."""
+    return f"{array}{list(index)}" if index else array

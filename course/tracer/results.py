@@ -34,6 +34,7 @@ class Loop(NamedTuple):
     threads: int
     block_dim: int
     parallel: bool
+    barriers: int = 0  # passed, summed over its blocks
 
 
 class Layout(NamedTuple):
@@ -74,3 +75,17 @@ class Counts:
     atomic_collisions: int = 0
     transactions: int = 0
     bank_conflicts: int = 0
+
+    def __str__(self) -> str:
+        text = (
+            f"threads {self.threads:,}, barriers {self.barriers:,}, "
+            f"atomic collisions {self.atomic_collisions:,}\n"
+            f"global memory: reads {self.global_reads:,}, writes {self.global_writes:,}, "
+            f"atomics {self.global_atomics:,}, transactions {self.transactions:,}"
+        )
+        if self.shared_reads or self.shared_writes or self.shared_atomics:
+            text += (
+                f"\nshared memory: reads {self.shared_reads:,}, writes {self.shared_writes:,}, "
+                f"atomics {self.shared_atomics:,}, bank conflicts {self.bank_conflicts:,}"
+            )
+        return text

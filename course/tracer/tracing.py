@@ -1,27 +1,43 @@
-"""`trace`: run a kernel thread by thread, in Python."""
+"""`trace`: run a kernel thread by thread, in Python.
 
+A trace has three steps:
+
+1. `translation/` reads the kernel as Taichi's compiler does, and writes it out as plain Python.
+2. `execution/` runs that, with a generator for each thread, and logs every access to memory.
+3. `hazards.py` looks for races in the log, and `costs.py` counts what the accesses would cost.
+"""
+
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
 
-from course.tracer.findings import Finding
+from course.tracer.arguments import ArgumentError, bind
+from course.tracer.costs import count
+from course.tracer.execution.machine import Endless, Machine
+from course.tracer.findings import Finding, Unsupported
+from course.tracer.hazards import find_hazards
 from course.tracer.results import Access, Counts, Layout, Line, Loop
+from course.tracer.translation.places import Array
+from course.tracer.translation.program import Program
+from course.tracer.translation.source import parse
+from course.tracer.translation.statements import translate
+from course.tracer.translation.values import lift
 
 MAX_STEPS = 200_000
 
 
-@dataclass
+@dataclass(repr=False)
 class Trace:
     """Everything that a kernel did.
 
     Attributes:
-        findings: The mistakes and warnings, in the order of their discovery.
+        findings: The mistakes in the order of their discovery, and then the warnings.
         arrays: The array arguments as the kernel left them, by parameter name.
         result: What the kernel returned.
         complete: False if an `unsupported` or `endless` finding stopped the trace.
         uses_blocks: True if the kernel uses `ti.simt`, which the CPU backend cannot run.
-        counts: What it cost.
         accesses: Every access to an array or a shared variable, in the order it was traced.
         loops: The parallel loops and the serial code between them.
         memory: The arrays and shared variables, by name.
@@ -33,17 +49,82 @@ class Trace:
     result: Any = None
     complete: bool = True
     uses_blocks: bool = False
-    counts: Counts = field(default_factory=Counts)
     accesses: list[Access] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
     memory: dict[str, Layout] = field(default_factory=dict)
     source: list[Line] = field(default_factory=list)
 
+    @functools.cached_property
+    def counts(self) -> Counts:
+        """What the kernel cost."""
+        return count(self.accesses, self.loops, self.memory)
+
+    def __repr__(self) -> str:
+        parts = [str(finding) for finding in self.findings] or ["No mistakes found."]
+        return "\n".join(
+            [*parts, str(self.counts) if self.complete else "The trace stopped there."]
+        )
+
 
 def trace(kernel: Any, *args: Any, max_steps: int = MAX_STEPS) -> Trace:
-    """Interpret `kernel(*args)` thread by thread, on copies of the arrays.
+    """Interpret `kernel(*args)` thread by thread, on copies of the arrays. It needs no backend.
 
-    A wrong kernel gives findings and never raises. Arguments that do not fit the kernel raise
-    TypeError. After `max_steps` loop iterations, over all threads, it stops as `endless`.
+    A wrong kernel gives findings, and never raises.
+
+    Args:
+        kernel: A function decorated with `@ti.kernel`.
+        args: Its arguments. Arrays may be NumPy's, Taichi's or Tensors.
+        max_steps: How many threads and loop iterations to run, in all, before giving up.
+
+    Raises:
+        TypeError: If `kernel` is not a kernel, or the arguments do not fit it.
     """
-    return Trace([Finding("unsupported", "the tracer models no statement yet")], complete=False)
+    if not hasattr(kernel, "_is_wrapped_kernel"):
+        raise TypeError(f"kernel is {kernel!r}, but must be a function decorated with @ti.kernel")
+    if max_steps < 1:
+        raise ValueError(f"max_steps is {max_steps}, but must be at least 1")
+    machine = Machine(max_steps)
+    program = Program(machine)
+    outcome = Trace(complete=False)
+    try:
+        source = parse(kernel)
+        machine.line = source.line(source.tree)
+        arguments = bind(program, source.signature, args)
+        for name, argument in arguments.items():
+            if isinstance(argument, Array) and argument.memory:
+                outcome.arrays[name] = argument.memory.data
+        program.emit(f"return {_result_code(translate(program, source, arguments))}")
+        outcome.result = program.run()
+        outcome.complete = True
+    except ArgumentError as error:
+        raise TypeError(str(error)) from None
+    except Endless:
+        machine.report(
+            "endless",
+            f"{machine.who} is still in this loop after {max_steps:,} steps",
+            advice="Check that every pass moves towards the loop's end. If it does, trace a "
+            "smaller input or raise max_steps.",
+        )
+    except Unsupported as refusal:
+        machine.report("unsupported", str(refusal), advice=refusal.advice)
+    except Exception as error:  # constants are evaluated by Python, which may raise anything
+        machine.report("unsupported", f"{type(error).__name__}: {error}")
+
+    outcome.memory = {each.name: each.layout for each in machine.memories if each.logged}
+    if outcome.complete:
+        find_hazards(machine, outcome.memory)
+    outcome.findings = sorted(machine.findings.values(), key=lambda finding: finding.warning)
+    outcome.accesses, outcome.loops = machine.accesses, machine.loops
+    outcome.uses_blocks = program.uses_blocks
+    outcome.source = [line for source in program.sources for line in source.lines]
+    return outcome
+
+
+def _result_code(result: Any) -> str:
+    """A launch returns Python numbers, and so does a trace. A vector comes back as an array."""
+    if result is None:
+        return "None"
+    if isinstance(result, tuple):
+        return f"({''.join(f'{_result_code(part)}, ' for part in result)})"
+    value = lift(result)
+    return value.code if value.shape else f"{value.code}.item()"

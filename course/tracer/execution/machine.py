@@ -1,0 +1,176 @@
+"""The simulated GPU: it runs threads block by block, and keeps the log and the findings.
+
+A thread is a Python generator that yields at each barrier. The threads of a block take turns,
+each running up to its next barrier. That is only one of many possible orders, so nothing is
+concluded from it: races are found afterwards, from the log.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from course.tracer.findings import Finding, Unsupported
+from course.tracer.results import Access, Line, Loop
+
+if TYPE_CHECKING:
+    from course.tracer.execution.memory import Memory
+
+Bounds = Sequence[tuple[int, int]]  # where each dimension of a loop begins and ends
+Thread = Iterator[int]  # yields the instruction of each barrier that it reaches
+
+ACCESSES_PER_STEP = 5  # bounds the log when one step is a long unrolled body
+
+
+class Endless(Exception):
+    """A loop used up the step budget."""
+
+
+def points(bounds: Bounds) -> Iterator[tuple[np.int32, ...]]:
+    """The indices of a loop, the last one changing fastest."""
+    if not bounds:
+        yield ()
+    elif size(bounds):
+        for outer in points(bounds[:-1]):
+            for index in range(*bounds[-1]):
+                yield (*outer, np.int32(index))
+
+
+def size(bounds: Bounds) -> int:
+    return math.prod(max(end - begin, 0) for begin, end in bounds)
+
+
+class Machine:
+    def __init__(self, max_steps: int) -> None:
+        self.max_steps = max_steps
+        self.steps = 0
+        self.instructions: list[Line] = []  # the line of each load, store and barrier
+        self.memories: list[Memory] = []
+        self.loops: list[Loop] = []
+        self.last_phases: dict[tuple[int, int], int] = {}  # by loop and block
+        self.accesses: list[Access] = []
+        self.findings: dict[tuple[str, Line], Finding] = {}
+        # Who is running, and where.
+        self.line = Line("", 0, "")
+        self.parallel = False
+        self.block = self.thread = self.phase = 0
+        self.open_while_loops: list[Line] = []
+
+    @property
+    def who(self) -> str:
+        return f"thread {self.thread}" if self.parallel else "the serial code"
+
+    def report(self, kind: str, message: str, line: Line | None = None, **details: Any) -> None:
+        """Keep the first finding of each kind on each line. A mistake replaces a warning."""
+        line = line or self.line
+        earlier = self.findings.get((kind, line))
+        if earlier is None or (earlier.warning and not details.get("warning")):
+            details.setdefault("threads", (self.thread,) if self.parallel else ())
+            self.findings[kind, line] = Finding(
+                kind, message, line.number or None, line.text.strip(), **details
+            )
+
+    def log(self, kind: str, array: str, index: tuple[int, ...], value: Any, at: int) -> None:
+        line = self.instructions[at]
+        if not self.parallel and (not self.loops or self.loops[-1].parallel):
+            self.loops.append(Loop(line, threads=1, block_dim=1, parallel=False))
+        who = len(self.loops) - 1, self.block, self.thread, self.phase
+        self.accesses.append(Access(*who, kind, array, index, value, line, at))
+
+    def serial_for(self, *bounds: tuple[int, int]) -> Iterator[tuple[np.int32, ...]]:
+        line = self.line
+        for trips, point in enumerate(points(bounds)):
+            self._step(line, trips)
+            yield point
+
+    def serial_while(self) -> Iterator[None]:
+        line = self.line
+        self.open_while_loops.append(line)
+        try:
+            for trips in itertools.count():
+                self._step(line, trips)
+                yield
+        finally:
+            self.open_while_loops.remove(line)
+
+    def parallel_for(
+        self, body: Callable[..., Thread], block_dim: int, *bounds: tuple[int, int]
+    ) -> None:
+        """Run `body` once for each index, as a thread of its own."""
+        loop = Loop(self.line, size(bounds), block_dim, parallel=True)
+        self.steps += loop.threads
+        self._step(loop.line, trips=0)
+        self.loops.append(loop)
+        self.parallel = True
+        threads = enumerate(body(*point) for point in points(bounds))
+        barriers = 0
+        for self.block in range(math.ceil(loop.threads / block_dim)):
+            self._run_block(dict(itertools.islice(threads, block_dim)), loop)
+            self.last_phases[len(self.loops) - 1, self.block] = self.phase
+            barriers += self.phase
+        self.loops[-1] = loop._replace(barriers=barriers)
+        self.parallel = False
+        self.block = self.thread = self.phase = 0
+
+    def _run_block(self, threads: dict[int, Thread], loop: Loop) -> None:
+        for memory in self.memories:
+            if memory.space == "shared":
+                memory.data.fill(0)
+        started = len(threads)
+        self.phase = 0
+        while True:
+            stops: dict[int, int | None] = {}  # the barrier that each thread waits at, if any
+            for self.thread, thread in threads.items():
+                stops[self.thread] = next(thread, None)
+            waiting = {number: stop for number, stop in stops.items() if stop is not None}
+            if not waiting:
+                return
+            self._check_barrier(stops, waiting)
+            if started < loop.block_dim:
+                self._warn_of_short_block(started, loop)
+            threads = {number: threads[number] for number in waiting}
+            self.phase += 1
+
+    def _check_barrier(self, stops: dict[int, int | None], waiting: dict[int, int]) -> None:
+        first, barrier = next(iter(waiting.items()))
+        absent = [number for number, stop in stops.items() if stop != barrier]
+        if absent:
+            self.report(
+                "barrier",
+                f"only {len(stops) - len(absent)} of the {len(stops)} threads of block "
+                f"{self.block} reach this sync(): thread {first} waits here for thread "
+                f"{absent[0]}, which does not come",
+                self.instructions[barrier],
+                threads=(first, absent[0]),
+                advice="Every thread of a block must reach the same sync(). Move it out of the "
+                "`if`, and guard only the reads and writes.",
+            )
+
+    def _warn_of_short_block(self, started: int, loop: Loop) -> None:
+        self.report(
+            "barrier",
+            f"the last block has only {started} of its {loop.block_dim} threads, and Vulkan does "
+            "not define what a sync() does then",
+            loop.line,
+            threads=(),
+            advice="Round the loop up to a whole number of blocks, and guard the reads and writes.",
+            warning=True,
+        )
+
+    def _step(self, line: Line, trips: int) -> None:
+        self.steps += 1
+        if (
+            self.steps <= self.max_steps
+            and len(self.accesses) <= ACCESSES_PER_STEP * self.max_steps
+        ):
+            return
+        if self.open_while_loops or trips > self.max_steps // 2:
+            self.line = self.open_while_loops[0] if self.open_while_loops else line
+            raise Endless
+        self.line = line
+        raise Unsupported(
+            f"this is more work than the {self.max_steps:,} steps that the trace may take",
+            advice="Trace a smaller input, or raise max_steps.",
+        )

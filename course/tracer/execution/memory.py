@@ -1,0 +1,99 @@
+"""Memory that checks and logs every access."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from course.tracer.execution.machine import Machine
+from course.tracer.findings import element_name
+from course.tracer.results import Layout
+
+Index = tuple[int, ...]
+
+
+class Memory:
+    """An ndarray, a SharedArray or a variable.
+
+    The last axes of `data`, past the first `ndim`, are those of a vector or matrix element. An
+    index may stop at the element or go on into it. `at` is the number of the instruction.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        name: str,
+        data: NDArray[Any],
+        ndim: int = 0,
+        space: str = "variable",
+    ) -> None:
+        self.machine = machine
+        self.name = name
+        self.data = data
+        self.ndim = ndim
+        self.space = space
+        self.logged = space != "variable"  # a variable matters only once threads write to it
+
+    @property
+    def layout(self) -> Layout:
+        shape = self.data.shape
+        return Layout(self.space, shape[: self.ndim], shape[self.ndim :], self.data.dtype.name)
+
+    def read(self, index: Index, at: int) -> Any:
+        if not self._holds(index, "reads", at):
+            return self._zero(index)
+        value = self._copy(index)
+        if self.logged:
+            self.machine.log("read", self.name, index, value, at)
+        return value
+
+    def write(self, value: Any, index: Index, at: int) -> None:
+        if self._holds(index, "writes", at):
+            self.data[index] = value
+            if self.logged:
+                self.machine.log("write", self.name, index, self._copy(index), at)
+
+    def atomic(self, combine: Callable[[Any, Any], Any], value: Any, index: Index, at: int) -> Any:
+        """Read, combine and write as one step. Returns what was read."""
+        if not self._holds(index, "updates", at):
+            return self._zero(index)
+        old = self._copy(index)
+        self.data[index] = combine(old, value)
+        if self.logged:
+            self.machine.log("atomic", self.name, index, self._copy(index), at)
+        return old
+
+    def _copy(self, index: Index) -> Any:
+        value = self.data[index]
+        return value.copy() if value.ndim else value
+
+    def _zero(self, index: Index) -> Any:
+        return np.zeros(self.data.shape[len(index) :], self.data.dtype)[()]
+
+    def _holds(self, index: Index, verb: str, at: int) -> bool:
+        for position, length in zip(index, self.data.shape, strict=False):
+            if not 0 <= position < length:
+                self._report_overrun(index, verb, at, position, length)
+                return False
+        return True
+
+    def _report_overrun(self, index: Index, verb: str, at: int, position: int, length: int) -> None:
+        if position < 0:
+            advice = (
+                "Guard the access with an `if`. In a kernel, -1 is not the last element."
+            )
+        else:
+            advice = (
+                f"This index must stay below {length}. Check the loop's range and the order of "
+                "the indices, or guard the access with an `if`."
+            )
+        self.machine.report(
+            "out-of-bounds",
+            f"{self.machine.who} {verb} {element_name(self.name, index)}, "
+            f"but {self.name} has shape {self.data.shape[: max(self.ndim, len(index))]}",
+            self.machine.instructions[at],
+            array=self.name,
+            index=index,
+            advice=advice,
+        )

@@ -1,0 +1,130 @@
+"""The Python program that is being written, and the scopes of the kernel that is being read."""
+
+import contextlib
+import itertools
+import operator
+from collections import ChainMap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from course.tracer.execution.arithmetic import Arithmetic
+from course.tracer.execution.machine import Machine
+from course.tracer.execution.memory import Memory
+from course.tracer.findings import Unsupported
+from course.tracer.results import Line
+from course.tracer.translation.source import Source
+from course.tracer.translation.values import TYPES
+
+MAX_STATEMENTS = 20_000  # after unrolling; Taichi would take minutes to compile as many
+
+
+class Program:
+    """Collects the statements of one Python function, and the objects that they name."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.sources: list[Source] = []
+        self.uses_blocks = False
+        self.outermost = True  # in no run-time `if` or loop: a `for` here is parallel
+        self.in_thread = False
+        self.loop_config: dict[str, Any] = {}  # for the next loop
+        self._text = ["def kernel():"]
+        self._depth = 1
+        self._statements = 0
+        self._numbers = itertools.count()
+        self._objects: dict[str, Any] = {
+            **TYPES,
+            "inf": np.inf,
+            "nan": np.nan,
+            "np": np,
+            "operator": operator,
+            "machine": machine,
+            "alu": Arithmetic(machine),
+            "Memory": Memory,
+        }
+
+    def fresh(self, name: str) -> str:
+        """Taichi scopes names by block and Python by function, so each variable gets a number."""
+        return f"{name}_{next(self._numbers)}"
+
+    def refer_to(self, thing: Any, name: str) -> str:
+        name = self.fresh(name)
+        self._objects[name] = thing
+        return name
+
+    def instruction(self) -> int:
+        """Number a load, a store or a barrier on the current line."""
+        self.machine.instructions.append(self.machine.line)
+        return len(self.machine.instructions) - 1
+
+    def visit(self, line: Line) -> None:
+        """Move on to a statement of the kernel."""
+        self.machine.line = line
+        self._statements += 1
+        if self._statements > MAX_STATEMENTS:
+            raise Unsupported(
+                f"the kernel unrolls to more than {MAX_STATEMENTS:,} statements",
+                advice="Use ti.static for short loops only.",
+            )
+
+    def emit(self, code: str) -> None:
+        if code != "else:":
+            self._write(f"machine.line = {self.refer_to(self.machine.line, 'line')}")
+        self._write(code)
+
+    @contextlib.contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        """Indent what is emitted inside, under `header`."""
+        self.emit(header)
+        outermost, self.outermost = self.outermost, False
+        self._depth += 1
+        self._write("pass")
+        yield
+        self._depth -= 1
+        self.outermost = outermost
+
+    def _write(self, code: str) -> None:
+        self._text.append("    " * self._depth + code)
+
+    def run(self) -> Any:
+        exec(compile("\n".join(self._text), "<translated kernel>", "exec"), self._objects)
+        with np.errstate(all="ignore"):  # a GPU overflows without a word
+            return self._objects["kernel"]()
+
+
+@dataclass
+class Frame:
+    """One call of a kernel or of a `ti.func`."""
+
+    program: Program
+    source: Source
+    names: ChainMap[str, Any] = field(default_factory=ChainMap)
+    # What encloses the current statement: "if", "static for", "serial loop" or "parallel loop".
+    enclosing: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.outer_names = self.source.outer_names()
+
+    def look_up(self, name: str) -> Any:
+        if name in self.names:
+            return self.names[name]
+        if name in self.outer_names:
+            return self.outer_names[name]
+        raise Unsupported(
+            f"{name} is not defined here",
+            advice="A variable lives only in the block where it is first assigned. If it is set "
+            "in an `if` or a loop, give it a first value above.",
+        )
+
+    @contextlib.contextmanager
+    def scope(self, construct: str | None = None) -> Iterator[None]:
+        names, enclosing = self.names, self.enclosing
+        self.names = names.new_child()
+        self.enclosing = [*enclosing, construct] if construct else enclosing
+        try:
+            yield
+        finally:
+            self.names, self.enclosing = names, enclosing
