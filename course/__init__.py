@@ -5,6 +5,7 @@ Importing this package starts no backend and prints nothing. Each name loads on 
 
 import importlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -56,3 +57,7 @@ if not TYPE_CHECKING:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+if "IPython" in sys.modules:  # so that verdicts and traces draw themselves in a notebook
+    importlib.import_module("course.widgets.discovery").register_drawings()

@@ -1,0 +1,59 @@
+"""The student's copy of the lessons: no solutions, no hidden tests, no outputs."""
+
+import copy
+import os
+import textwrap
+from pathlib import Path
+
+from course.classroom.lessons import (
+    HIDDEN_TESTS,
+    SOLUTION,
+    STUB,
+    Notebook,
+    lesson_paths,
+    notebook_bytes,
+    read_notebook,
+)
+
+DEFAULT_FOLDER = "kernel-course-lessons"
+
+
+def student_copy(lesson: Notebook) -> Notebook:
+    """The lesson with a stub for each solution. Any output could give one away, so all go."""
+    notebook = copy.deepcopy(lesson)
+    for cell in notebook["cells"]:
+        cell["metadata"].pop("nbgrader", None)
+        if cell["cell_type"] == "code":
+            source = SOLUTION.sub(lambda m: textwrap.indent(STUB, m[1]) + "\n", cell["source"])
+            source = HIDDEN_TESTS.sub("", source).rstrip("\n")
+            cell.update(source=source, outputs=[], execution_count=None)
+    return notebook
+
+
+def write_notebooks(folder: str | os.PathLike[str] = DEFAULT_FOLDER) -> list[Path]:
+    """Write the student's copy of each lesson that `folder` lacks, and return the new files.
+
+    A file that is already there is never touched: it holds the student's work.
+    """
+    folder = Path(folder).expanduser()
+    if folder.is_file():
+        raise NotADirectoryError(f"{folder} is a file; the lessons need a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    written = []
+    for lesson in lesson_paths():
+        path = folder / lesson.name
+        if not os.path.lexists(path):
+            _create(path, notebook_bytes(student_copy(read_notebook(lesson))))
+            written.append(path)
+    return written
+
+
+def _create(path: Path, content: bytes) -> None:
+    """Half a notebook would never be replaced, so a failed write leaves nothing."""
+    file = path.open("xb")
+    try:
+        with file:
+            file.write(content)
+    except BaseException:
+        path.unlink()
+        raise

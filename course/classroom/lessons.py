@@ -1,0 +1,46 @@
+"""Where the lessons are, and the markers in them, which are nbgrader's."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, TypeAlias
+
+Notebook: TypeAlias = dict[str, Any]
+Cell: TypeAlias = dict[str, Any]
+
+
+def region(name: str) -> re.Pattern[str]:
+    """Matches from a `### BEGIN name` line to its `### END name`. Group 1 is the indentation."""
+    pattern = rf"^([ \t]*)### BEGIN {name}\n(.*?)^[ \t]*### END {name}$\n?"
+    return re.compile(pattern, re.MULTILINE | re.DOTALL)
+
+
+SOLUTION = region("SOLUTION")
+HIDDEN_TESTS = region("HIDDEN TESTS")
+STUB = "# YOUR CODE HERE\npass"  # nbgrader's own `raise` would not compile in a kernel
+
+
+def lesson_paths() -> list[Path]:
+    """The notebooks with their solutions: inside an installed package, beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    folder = package / "notebooks"
+    if not folder.is_dir():
+        folder = package.parent / "notebooks"
+    if paths := sorted(folder.glob("[0-9][0-9]_*.ipynb")):
+        return paths
+    raise FileNotFoundError(f"there are no lessons in {folder}; install kernel-course again")
+
+
+def read_notebook(path: Path) -> Notebook:
+    """A notebook, with each cell's source as one string."""
+    notebook: Notebook = json.loads(path.read_bytes())
+    for cell in notebook["cells"]:
+        cell["source"] = "".join(cell["source"])
+    return notebook
+
+
+def notebook_bytes(notebook: Notebook) -> bytes:
+    """A notebook as Jupyter would save it."""
+    cells = [{**c, "source": c["source"].splitlines(keepends=True)} for c in notebook["cells"]]
+    text = json.dumps({**notebook, "cells": cells}, indent=1, sort_keys=True, ensure_ascii=False)
+    return (text + "\n").encode()

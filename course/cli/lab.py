@@ -1,0 +1,48 @@
+"""`course lab`: write the student's copy of the lessons, and open JupyterLab on it."""
+
+import argparse
+import importlib.util
+import os
+
+from course.classroom.lessons import lesson_paths
+from course.cli import notebooks
+from course.cli.options import add_backend
+from course.runtime.devices import find_device
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    notebooks.add_arguments(parser)
+    add_backend(parser)
+    parser.add_argument("--port", type=int, help="the port on this machine (default: 8888 or next)")
+    parser.add_argument("--no-browser", action="store_true", help="only print the address")
+
+
+def run(args: argparse.Namespace) -> int:
+    if importlib.util.find_spec("jupyterlab") is None:
+        raise OSError("JupyterLab is not installed; run: pip install jupyterlab")
+    if args.port is not None and not 0 <= args.port < 2**16:
+        raise ValueError(f"--port is {args.port}, but must be from 0 to 65535")
+    if args.backend:
+        find_device(args.backend)  # a missing one is better reported here than in a cell
+        os.environ["COURSE_BACKEND"] = args.backend
+    first_visit = not (args.folder / lesson_paths()[0].name).exists()
+    notebooks.run(args)
+
+    from jupyterlab.labapp import LabApp
+
+    options = [
+        f"--ServerApp.root_dir={args.folder.resolve()}",
+        "--ServerApp.allow_root=True",  # containers often have no other user
+        # Left alone, JupyterLab asks the internet for news, updates and extensions.
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    if first_visit:  # later, JupyterLab reopens what was open
+        options.append(f"--LabApp.default_url=/lab/tree/{lesson_paths()[0].name}")
+    if args.port is not None:
+        options.append(f"--port={args.port}")
+    if args.no_browser:
+        options.append("--no-browser")
+    LabApp.launch_instance(options)
+    return 0

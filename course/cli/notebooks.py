@@ -1,0 +1,24 @@
+"""`course notebooks`: write the student's copy of the lessons."""
+
+import argparse
+from pathlib import Path
+
+from course.classroom.handout import DEFAULT_FOLDER, write_notebooks
+from course.classroom.lessons import lesson_paths
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder",
+        nargs="?",
+        default=DEFAULT_FOLDER,
+        type=lambda text: Path(text).expanduser(),
+        help="the work folder; files already in it are kept (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    written = len(write_notebooks(args.folder))
+    kept = len(lesson_paths()) - written
+    print(f"Lessons in {args.folder}: {written} written, {kept} kept as they were.", flush=True)
+    return 0

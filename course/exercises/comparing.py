@@ -1,0 +1,95 @@
+"""Compare what a kernel left in its arrays with what the NumPy definition leaves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from course.exercises.arguments import Array, Case
+from course.exercises.definition import Exercise
+from course.exercises.mismatch import Mismatch, show
+from course.tracer.findings import Finding
+
+
+class AnswerKey:
+    """The right results for some cases. An array that the reference never changes is an input."""
+
+    def __init__(self, exercise: Exercise, cases: Sequence[Case]) -> None:
+        self._exercise = exercise
+        self._cases = cases
+        self._expected = [_widened(case) for case in cases]
+        for arguments in self._expected:
+            exercise.reference(*arguments)
+        self._outputs = {
+            name
+            for case, expected in zip(cases, self._expected, strict=True)
+            for name, before, after in zip(exercise.parameters, case, expected, strict=True)
+            if isinstance(before, np.ndarray) and not _same(before, after).all()
+        }
+        if not self._outputs:
+            raise ValueError(
+                f"the reference of exercise {exercise.name!r} changed no array; like the kernel, "
+                "it must write its result in place, as in `out[:] = ...`"
+            )
+
+    def compare(self, number: int, results: Case) -> tuple[Finding, Mismatch] | None:
+        """The first difference in case `number`, given the arguments after the launch."""
+        exercise = self._exercise
+        expected, actual = _widened(self._expected[number]), _widened(results)
+        if exercise.normalise:
+            exercise.normalise(*expected)
+            exercise.normalise(*actual)
+        before = dict(zip(exercise.parameters, self._cases[number], strict=True))
+        for name, wanted, found in zip(exercise.parameters, expected, actual, strict=True):
+            if not isinstance(wanted, np.ndarray) or name in exercise.scratch:
+                continue
+            wrong = ~self._right(name, wanted, found)
+            if wrong.any():
+                index = tuple(int(i) for i in np.argwhere(wrong)[0])
+                inputs = {
+                    key: value
+                    for key, value in before.items()
+                    if key not in {*self._outputs, *exercise.scratch} or np.any(value)
+                }
+                mismatch = Mismatch(inputs, name, index, wanted, found)
+                return self._finding(mismatch, before[name][index], int(wrong.sum())), mismatch
+        return None
+
+    def _right(self, name: str, wanted: Array, found: Array) -> Array:
+        if name in self._outputs and wanted.dtype.kind == "f":  # NaN is close to nothing
+            return np.asarray(np.isclose(found, wanted, self._exercise.rtol, self._exercise.atol))
+        return _same(wanted, found)
+
+    def _finding(self, mismatch: Mismatch, before: Any, count: int) -> Finding:
+        name, index = mismatch.array, mismatch.index
+        found = mismatch.actual[index]
+        if name not in self._outputs:
+            advice = f"`{name}` is an input: read it, and leave it as it was."
+        elif not np.isfinite(found):
+            advice = "Look for a division by zero, a log of zero, or an exp of a large number."
+        elif found == before:
+            advice = "It still holds its first value. Does any thread write to it?"
+        else:
+            advice = "Work this element out by hand from the inputs, then follow your code for it."
+        return Finding(
+            "wrong-value",
+            f"{name}[{', '.join(map(str, index))}] is {show(found)}, but should be "
+            f"{show(mismatch.expected[index])}. Wrong elements: {count} of {mismatch.actual.size}.",
+            array=name,
+            index=index,
+            advice=advice,
+        )
+
+
+def _same(a: Array, b: Array) -> Array:
+    return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)))
+
+
+def _widened(case: Case) -> Case:
+    """A copy, with float arrays in float64."""
+    return tuple(
+        value.astype(np.float64 if value.dtype.kind == "f" else value.dtype)
+        if isinstance(value, np.ndarray)
+        else value
+        for value in case
+    )

@@ -1,0 +1,108 @@
+"""What an exercise is: a NumPy definition, the cases to try, and hints."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from course.exercises.arguments import Case, Cases, Rng
+
+Limits = Callable[..., Mapping[str, float]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exercise:
+    """A kernel to write.
+
+    Attributes:
+        name: What `course.check` calls it.
+        reference: The definition in NumPy. It has the kernel's parameters and, like the kernel,
+            writes into its arrays. Float arrays reach it as float64.
+        cases: Given a random generator, yields a tuple of arguments for each launch, the smallest
+            first. Each is traced, then run.
+        hints: From a nudge to nearly the answer.
+        large: Yields further cases, too large to trace. Kernels that use blocks skip them.
+        rtol, atol: A float may be off by `atol + rtol * |expected|`. Integers must be exact.
+        at_most: Given a case's arguments, the budget: the most of each of `course.tracer.Counts`.
+        at_least: Likewise the least, to ask for threads, barriers or shared memory.
+        allow_races: True where threads are meant to overwrite each other.
+        scratch: Arrays that the kernel may leave in any state.
+        normalise: Where several answers are right, rewrites the arguments in place into one form,
+            by sorting, say. It is applied to the kernel's and to the reference's.
+    """
+
+    name: str
+    reference: Callable[..., None]
+    cases: Callable[[Rng], Cases]
+    hints: Sequence[str]
+    large: Callable[[Rng], Cases] | None = None
+    rtol: float = 1e-4
+    atol: float = 1e-5
+    at_most: Limits | None = None
+    at_least: Limits | None = None
+    allow_races: bool = False
+    scratch: Sequence[str] = ()
+    normalise: Callable[..., None] | None = None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of the kernel's parameters, in order."""
+        return tuple(inspect.signature(self.reference).parameters)
+
+    def draw(self, seed: int) -> tuple[list[Case], list[Case]]:
+        """The cases to trace and the large ones, for one seed."""
+        rng = np.random.default_rng(seed)
+        small = [self._as_launched(case) for case in self.cases(rng)]
+        if not small:
+            raise ValueError(f"cases of exercise {self.name!r} must yield at least one case")
+        return small, [self._as_launched(case) for case in (self.large(rng) if self.large else ())]
+
+    def _as_launched(self, case: Case) -> Case:
+        """Contiguous arrays and Python numbers: what Taichi takes."""
+        if not isinstance(case, tuple) or len(case) != len(self.parameters):
+            raise ValueError(
+                f"each case of exercise {self.name!r} must be a tuple "
+                f"({', '.join(self.parameters)}), with the outputs too"
+            )
+        return tuple(
+            np.array(value, order="C") if isinstance(value, np.ndarray) else np.array(value).item()
+            for value in case
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostExercise:
+    """A plain Python function to write, judged by what it does.
+
+    Attributes:
+        name: What `course.check` calls it.
+        judge: Given the student's function and a random generator, calls the function and yields
+            a sentence for each thing that it gets wrong.
+        parameters: The names of the function's parameters, in order.
+        hints: From a nudge to nearly the answer.
+    """
+
+    name: str
+    judge: Callable[[Any, Rng], Iterable[str]]
+    parameters: Sequence[str]
+    hints: Sequence[str]
+
+
+def exercise(
+    cases: Callable[[Rng], Cases], *, hints: Sequence[str], name: str = "", **options: Any
+) -> Callable[[Callable[..., None]], Exercise]:
+    """Turn a NumPy definition into an `Exercise`, named after it. `options` are its attributes."""
+    return lambda reference: Exercise(
+        name=name or reference.__name__, reference=reference, cases=cases, hints=hints, **options
+    )
+
+
+def host_exercise(
+    parameters: Sequence[str], *, hints: Sequence[str], name: str = ""
+) -> Callable[[Callable[[Any, Rng], Iterable[str]]], HostExercise]:
+    """Turn a judge into a `HostExercise`, named after it."""
+    return lambda judge: HostExercise(
+        name=name or judge.__name__, judge=judge, parameters=parameters, hints=hints
+    )

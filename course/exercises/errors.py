@@ -1,0 +1,81 @@
+"""Cut exceptions and deaths down to findings that point at the student's line."""
+
+import linecache
+import re
+import signal
+import traceback
+from typing import Any
+
+import taichi as ti
+
+from course.tracer.findings import Finding
+
+# Taichi names each place that it was compiling, outermost first, and underlines the code.
+PLACE = re.compile(r'File "(<carried \d+>)", line (\d+), in \w+:')
+UNDERLINE = re.compile(r"^[ ^]*\^[ ^]*$", re.MULTILINE)
+CPP_PREFIX = re.compile(r"\[\w+\.(cpp|h):[^\]]*\]\s*")
+ADVICE = {
+    "is not defined": "Check the spelling. A variable made inside a loop or an `if` ends with it.",
+    "indices must be integers": "`/` gives a float. Divide whole numbers with `//`.",
+    "Struct for can only be": "Inside the parallel loop, write `for j in range(x.shape[1])`.",
+    "struct_for cannot be nested": "Inside the parallel loop, write `for j in range(x.shape[1])`.",
+    "accessed with indices of dim": "Give one index for each dimension, as in `x[i, j]`.",
+    "Return inside non-static": "Assign to a variable in each branch, and return it at the end.",
+    "Kernels cannot call other kernels": "Mark the helper `@ti.func`, not `@ti.kernel`.",
+}
+HOST_CODE = "A kernel works on one number at a time, with `ti.` functions rather than NumPy's."
+
+
+def from_taichi(error: Exception) -> Finding:
+    """A compile error, or an assertion that failed in the running kernel."""
+    text = str(error)
+    line, source = None, ""
+    if places := PLACE.findall(text):
+        line = int(places[-1][1])
+        source = linecache.getline(places[-1][0], line).strip()
+    if isinstance(error, ti.TaichiAssertionError):
+        what = " ".join(PLACE.split(text)[0].split())
+        if "out-of-bound" in what.lower():
+            advice = "An index must be at least 0 and less than the array's size."
+            return Finding("out-of-bounds", what, line, source, advice=advice)
+        return Finding("crash", f"An assertion failed: {what}", line, source)
+    said = UNDERLINE.split(text)[-1].strip() or PLACE.split(text)[0].strip()
+    advice = next((advice for words, advice in ADVICE.items() if words in text), "")
+    if "Traceback (most recent call last)" in text:  # Python code failed while Taichi called it
+        said = text.strip().splitlines()[-1]
+        advice = advice or HOST_CODE
+    message = f"Taichi cannot compile this: {' '.join(CPP_PREFIX.sub('', said).split())}"
+    return Finding("compile", message, line, source, advice=advice)
+
+
+def from_python(error: BaseException, function: Any) -> Finding:
+    """An exception that a plain function raised."""
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if frame.f_code is function.__code__]
+    message = f"It raised {type(error).__name__}: {error}"
+    return Finding("crash", message, lines[-1] if lines else None)
+
+
+def not_carried(error: Exception) -> Finding:
+    return Finding(
+        "unsupported",
+        f"The checker cannot take this answer to its own process: {error}.",
+        advice="Use only its parameters, constants and `ti.func`s, defined in a cell or a file.",
+    )
+
+
+def died(status: int) -> Finding:
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    return Finding(
+        "crash",
+        f"It killed the process that ran it ({cause}). Do not call it in your notebook.",
+        advice="Look for an index far outside an array, or a whole-number division by zero.",
+    )
+
+
+def timed_out(seconds: float) -> Finding:
+    return Finding(
+        "endless",
+        f"It had not finished after {seconds:g} seconds.",
+        advice="Look for a `while` whose condition never changes, or a huge `ti.static` loop.",
+    )

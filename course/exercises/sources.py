@@ -1,0 +1,91 @@
+"""Read the source of an answer, and see whether the lesson's stub is still in it."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from taichi.lang._wrap_inspect import getsourcelines  # unlike inspect's, it finds `%%time` cells
+
+from course.tracer.findings import Finding
+
+STUB_COMMENT = "# YOUR CODE HERE"  # in the student's copy, `pass` follows it
+
+
+def is_kernel(value: Any) -> bool:
+    """True for what `@ti.kernel` makes."""
+    return inspect.isfunction(value) and hasattr(value, "_is_wrapped_kernel")
+
+
+def is_func(value: Any) -> bool:
+    """True for what `@ti.func` makes, outside Taichi's own library."""
+    made = inspect.isfunction(value) and hasattr(value, "_is_taichi_function")
+    return made and not (value.__module__ or "").startswith("taichi.")
+
+
+class Source:
+    """The text of one function, kernel or `ti.func`. Raises OSError if it cannot be found."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = inspect.unwrap(function)
+        lines, first = getsourcelines(self.function)
+        self.lines = {number: line.rstrip("\r\n") for number, line in enumerate(lines, first)}
+        try:
+            self.tree = ast.parse(textwrap.dedent("".join(lines)))
+        except SyntaxError:  # a lambda within a longer statement, say
+            self.tree = ast.parse("")
+        ast.increment_lineno(self.tree, first - 1)
+
+    def outer_names(self) -> dict[str, Any]:
+        """The globals and the enclosing variables that its body names, with their values."""
+        code, closure = self.function.__code__, self.function.__closure__ or ()
+        scope = dict(self.function.__globals__)
+        scope.update(zip(code.co_freevars, (cell.cell_contents for cell in closure), strict=True))
+        names = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+        names -= {*code.co_varnames, *code.co_cellvars}
+        return {name: scope[name] for name in sorted(names) if name in scope}
+
+    def is_empty(self) -> bool:
+        """True if its body is only `pass`, `...` or a docstring."""
+        return any(
+            all(map(_does_nothing, node.body))
+            for node in self.tree.body
+            if isinstance(node, ast.FunctionDef)
+        )
+
+    def stubs(self) -> Iterator[tuple[int, bool]]:
+        """Each stub's line, and whether it ends its block. If not, code may have been added."""
+        for node in ast.walk(self.tree):
+            for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
+                for statement in block if isinstance(block, list) else ():
+                    above = self.lines.get(statement.lineno - 1, "").strip()
+                    if isinstance(statement, ast.Pass) and above == STUB_COMMENT:
+                        yield statement.lineno, statement is block[-1]  # type: ignore[index]
+
+
+def with_funcs(answer: Any) -> list[Source]:
+    """The source of an answer, then of every `ti.func` that it reaches."""
+    sources, seen = [Source(answer)], {answer}
+    for source in sources:
+        for value in source.outer_names().values():
+            if is_func(value) and value not in seen:
+                seen.add(value)
+                sources.append(Source(value))
+    return sources
+
+
+def not_attempted(source: Source, line: int | None = None) -> Finding:
+    """The finding for a stub, or for an empty body."""
+    return Finding(
+        "not-attempted",
+        f"`{source.function.__name__}` still has a blank to fill in.",
+        line=line,
+        source="pass" if line else "",
+        advice="Replace `pass` with your code, run that cell, then run this one again.",
+    )
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    constant = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return constant or isinstance(statement, ast.Pass)

@@ -1,0 +1,54 @@
+"""What every exercise must have."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+import course
+from course.exercises.comparing import AnswerKey
+from course.runtime.swapping import SWAP_POINTS
+from tests.exercises.answers import answers, assert_verdict, solutions
+
+NAMES = course.exercises.names()
+MISTAKES = {
+    name: wrongs
+    for path in sorted(Path(__file__).parent.glob("test_lesson*.py"))
+    for name, wrongs in importlib.import_module(f"tests.exercises.{path.stem}").MISTAKES.items()
+}
+
+
+def test_names_are_unique_and_each_is_set_in_a_lesson():
+    assert sorted(NAMES) == sorted(solutions())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_has_hints_and_three_different_mistakes(name):
+    assert len(course.exercises.get(name).hints) >= 2
+    wrongs = MISTAKES.get(name, [])
+    assert len({str(wrong.edits) for wrong in wrongs if wrong.kind != "not-attempted"}) >= 3
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_inputs_depend_on_the_seed_alone(name):
+    exercise = course.exercises.get(name)
+    if isinstance(exercise, course.exercises.HostExercise):
+        pytest.skip("its judge draws the inputs")
+
+    def drawn(seed):
+        small, large = exercise.draw(seed)
+        AnswerKey(exercise, small)  # raises if the reference writes nothing
+        return [getattr(v, "tobytes", v.__repr__)() for case in small + large for v in case]
+
+    assert drawn(1) == drawn(1) != drawn(2)
+
+
+@pytest.mark.parametrize("name", SWAP_POINTS)
+def test_each_swap_point_is_an_exercise_with_the_same_parameters(name):
+    assert ", ".join(course.exercises.get(name).parameters) == SWAP_POINTS[name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("answer", answers(MISTAKES), ids=str)
+def test_the_verdict_holds_at_a_graders_seed(answer):
+    assert_verdict(answer, seed=918_273_645)

@@ -1,0 +1,50 @@
+import pytest
+
+from tests.exercises.answers import Wrong, answers, assert_verdict
+
+WARM_UP = "    run()  # compiles\n"
+MISTAKES = {
+    "scale_add": [
+        Wrong("wrong-value", {"a * x[i] + y[i]": "a * (x[i] + y[i])"}),
+        Wrong("wrong-value", {"out[i] =": "y[i] ="}, says="`y` is an input"),
+        Wrong("compile", {"a * x[i] + y[i]": "a * x + y"}),
+        Wrong("signature", {"a: ti.f32": "a: ti.i32"}, says="`a` must be annotated `ti.f32`"),
+    ],
+    "relu": [
+        Wrong("wrong-value", {"ti.max(x[i], 0.0)": "ti.abs(x[i])"}),
+        Wrong("compile", {"ti.max": "np.maximum"}, says="rather than NumPy's"),
+        Wrong("out-of-bounds", {"for i in x": "for i in range(x.shape[0] + 1)"}),
+        Wrong("wrong-value", {"for i in x": "for i in range(1, x.shape[0])"}),
+    ],
+    "differences": [
+        Wrong("out-of-bounds", {"for i in out": "for i in x"}),
+        Wrong("out-of-bounds", {"x[i + 1] - x[i]": "x[i] - x[i - 1]"}),
+        Wrong("wrong-value", {"x[i + 1] - x[i]": "x[i] - x[i + 1]"}),
+        Wrong("race", {"out[i] = x[i + 1] - x[i]": "x[i] = x[i + 1] - x[i]"}),
+    ],
+    "add_bias": [
+        Wrong("out-of-bounds", {"bias[column]": "bias[row]"}),
+        Wrong("wrong-value", {"x[row, column] + ": ""}),
+        Wrong("compile", {"for row, column in x": "for row in x"}),
+        Wrong(
+            "cost",
+            {
+                "for row, column in x:": "for row in range(x.shape[0]):",
+                "x[row, column] =": "for column in range(x.shape[1]): x[row, column] =",
+            },
+            says="threads",
+        ),
+    ],
+    "timer": [
+        Wrong("wrong-value", {WARM_UP: ""}, says="includes compiling"),
+        Wrong("wrong-value", {"    sync()  # waits for the timed": "    #"}, says="in the queue"),
+        Wrong("wrong-value", {"    sync()  # waits for the warm": "    #"}, says="warm-up"),
+        Wrong("wrong-value", {"clock()": "time.perf_counter()"}, says="`clock()`"),
+        Wrong("crash", {"start = clock()": "start = clock"}, says="TypeError"),
+    ],
+}
+
+
+@pytest.mark.parametrize("answer", answers(MISTAKES), ids=str)
+def test_verdict(answer):
+    assert_verdict(answer)
