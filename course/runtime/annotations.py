@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     AnyMatrix: TypeAlias = Any
     Quads: TypeAlias = Any
     QuadMatrix: TypeAlias = Any
+    Octets: TypeAlias = Any
+    OctetMatrix: TypeAlias = Any
 else:
     Template = ti.template()  # a constant of the compiled kernel; in a ti.func, a reference
     Vector = ti.types.ndarray(ti.f32, 1)
@@ -31,11 +33,18 @@ else:
     AnyMatrix = ti.types.ndarray(ndim=2)
     Quads = ti.types.ndarray(ti.math.vec4, 1)  # four floats an element: pass shape (n, 4)
     QuadMatrix = ti.types.ndarray(ti.math.vec4, 2)
+    Octets = ti.types.ndarray(ti.types.vector(8, ti.f32), 1)
+    OctetMatrix = ti.types.ndarray(ti.types.vector(8, ti.f32), 2)
 
 F = TypeVar("F")
 
 
 def at_compile_time(function: F) -> F:
     """Mark plain Python that a kernel calls as it compiles, which Taichi would warn about."""
-    function._is_taichi_function = True  # type: ignore[attr-defined]
+    function._is_wrapped_kernel = False  # type: ignore[attr-defined]  # any value quiets it
     return function
+
+
+def struct_of(named_tuple: Any) -> Any:
+    """The parameter type through which `launch` gives a kernel a NamedTuple of integers."""
+    return ti.types.struct(**dict.fromkeys(named_tuple._fields, ti.i32))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 import taichi as ti
+from taichi.lang.struct import StructType
 from taichi.types.ndarray_type import NdarrayType
 from taichi.types.primitive_types import integer_types, real_types
 
@@ -23,7 +24,24 @@ Kernel = Callable[..., Any]
 Context = ti._lib.core.KernelLaunchContext
 
 MOST_QUEUED = 128  # Vulkan drivers have crashed on longer queues
-STORED_AS = {np.dtype(ml_dtypes.bfloat16): np.dtype(np.uint16), np.dtype(bool): np.dtype(np.uint8)}
+STORED_AS: dict[Any, np.dtype[Any]] = {
+    np.dtype(ml_dtypes.bfloat16): np.dtype(np.uint16),
+    np.dtype(bool): np.dtype(np.uint8),
+}
+
+
+_simd: dict[Kernel, tuple[str, ...]] = {}
+
+
+def simd(kernel: Kernel) -> Kernel:
+    """On the CPU, have `launch` compile this kernel's vector arithmetic to SIMD instructions.
+
+    By default Taichi breaks every vector into scalars. Kept whole, vectors are several times
+    faster, but Taichi handles less: use lengths that are powers of two, and no `ti.Matrix`.
+    Arithmetic, `max`, `select` and `sum` work; a cast, `exp` or `abs` of a whole vector aborts.
+    """
+    _simd[kernel] = ("cpu",)
+    return kernel
 
 
 class View(NamedTuple):
@@ -105,13 +123,22 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
         ]
         with LOCK:
             lowered = source.compiled_kernels[source.ensure_compiled(*stored)]
-            program = session.runtime.prog
-            code = program.compile_kernel(program.config(), program.get_device_caps(), lowered)
+            code = _machine_code(session, lowered, session.backend.name in _simd.get(kernel, ()))
         kinds = [parameter.annotation for parameter in source.arguments]
         setters, axes = [*map(_scalar_setter, kinds)], [*map(_element_axes, kinds)]
         session.compiled[key] = Compiled(lowered, code, setters, axes)
     compiled: Compiled = session.compiled[key]
     return compiled
+
+
+def _machine_code(session: Session, lowered: Any, keep_vectors: bool) -> Any:
+    program = session.runtime.prog
+    config = program.config()
+    usual, config.real_matrix_scalarize = config.real_matrix_scalarize, not keep_vectors
+    try:
+        return program.compile_kernel(config, program.get_device_caps(), lowered)
+    finally:
+        config.real_matrix_scalarize = usual
 
 
 def _check_arguments(source: Any, arguments: Sequence[Any]) -> None:
@@ -133,7 +160,14 @@ def _scalar_setter(kind: Any) -> Any:
         return Context.set_arg_float
     if any(kind is unsigned for unsigned in (ti.u1, ti.u8, ti.u16, ti.u32, ti.u64)):
         return Context.set_arg_uint
+    if isinstance(kind, StructType) and all(member == ti.i32 for member in kind.members.values()):
+        return _set_struct
     return Context.set_arg_int if any(kind is whole for whole in integer_types) else None
+
+
+def _set_struct(context: Any, slot: tuple[int], values: Sequence[int]) -> None:
+    for member, value in enumerate(values):
+        context.set_struct_arg_int((*slot, member), value)
 
 
 def _element_axes(kind: Any) -> int | None:

@@ -73,7 +73,7 @@ class Tensor:
         if values.shape != self._shape:
             raise ValueError(f"array has shape {values.shape}, but must have {self._shape}")
         # Taichi copies its NumPy arguments back after a launch, so they must be writable.
-        raw = np.require(values, self._dtype, "CWA").reshape(-1).view(np.uint8)
+        raw = np.require(values, self._dtype, ["C", "W", "A"]).reshape(-1).view(np.uint8)
         words = (np.pad(raw, (0, -raw.size % 4)) if raw.size % 4 else raw).view(WORD)
         self._buffer.index_ranges.clear()
         self._transfer(words, to_device=True)
