@@ -21,7 +21,7 @@ class Access(NamedTuple):
     phase: int  # how many barriers the block has passed
     kind: str  # "read", "write" or "atomic"
     array: str  # which of `Trace.memory`
-    index: tuple[int, ...]
+    index: tuple[int, ...]  # type: ignore[assignment]  # hides tuple.index
     value: Any  # what was read, or what the element now holds
     line: Line
     instruction: int  # tells apart the accesses on one line

@@ -72,17 +72,16 @@ class Memory:
         return np.zeros(self.data.shape[len(index) :], self.data.dtype)[()]
 
     def _holds(self, index: Index, verb: str, at: int) -> bool:
-        for position, length in zip(index, self.data.shape, strict=False):
-            if not 0 <= position < length:
-                self._report_overrun(index, verb, at, position, length)
+        shape = self.data.shape
+        for axis, position in enumerate(index):
+            if not 0 <= position < shape[axis]:
+                self._report_overrun(index, verb, at, position, shape[axis])
                 return False
         return True
 
     def _report_overrun(self, index: Index, verb: str, at: int, position: int, length: int) -> None:
         if position < 0:
-            advice = (
-                "Guard the access with an `if`. In a kernel, -1 is not the last element."
-            )
+            advice = "Guard the access with an `if`. In a kernel, -1 is not the last element."
         else:
             advice = (
                 f"This index must stay below {length}. Check the loop's range and the order of "

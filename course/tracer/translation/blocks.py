@@ -54,11 +54,9 @@ def _shared_array(program: Program, shape: Any, dtype: Any) -> Array:
     if size > MAX_SHARED_BYTES:
         raise Unsupported(f"no GPU has {size:,} bytes of shared memory", "Use a smaller tile.")
     if size > PORTABLE_SHARED_BYTES:
-        program.machine.report(
-            "unsupported",
+        program.warn(
             f"some GPUs have only {PORTABLE_SHARED_BYTES:,} bytes of shared memory, not {size:,}",
             advice="Use a smaller tile.",
-            warning=True,
         )
     data = np.zeros(lengths + element_shape, number_type)
     return allocate(program, "", data, len(lengths), "shared")
@@ -71,17 +69,13 @@ def _sync(program: Program) -> None:
 
 def _thread_idx(program: Program) -> Value:
     _require_block(program)
-    program.machine.report(
-        "unsupported",
-        "thread_idx() does not compile on CUDA",
-        advice="Take the loop's index modulo block_dim.",
-        warning=True,
-    )
+    program.warn("thread_idx() does not compile on CUDA", "Take the loop's index modulo block_dim.")
     return Value("i32(machine.thread % machine.loops[-1].block_dim)", I32)
 
 
 def _global_thread_idx(program: Program) -> Value:
     _require_block(program)
+    program.warn("global_thread_idx() does not compile on Vulkan", "Use the loop's index.")
     return Value("i32(machine.thread)", I32)
 
 

@@ -11,9 +11,10 @@ import taichi as ti
 from taichi.lang import matrix_ops
 from taichi.lang.matrix import MatrixType
 
+from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
 from course.tracer.translation.blocks import BLOCK_FUNCTIONS
-from course.tracer.translation.intrinsics import FUNCTIONS, construct
+from course.tracer.translation.intrinsics import FUNCTIONS, construct, crashes_cpu_compiler
 from course.tracer.translation.operators import binary, choose, unary
 from course.tracer.translation.places import Array, entries, subscript
 from course.tracer.translation.program import Frame
@@ -89,7 +90,7 @@ class Expressions:
                 return self._subscript(evaluate(base), evaluate(index))
             case ast.Slice(begin, end, step):
                 return slice(*(part and evaluate(part) for part in (begin, end, step)))
-            case ast.Call(function) if self.is_call_of(print, node):
+            case ast.Call() if self.is_call_of(print, node):
                 return None
             case ast.Call(function, arguments, keywords) if all(k.arg for k in keywords):
                 callee = evaluate(function)
@@ -187,7 +188,13 @@ class Expressions:
             return construct(self.program, callee, *args)
         if isinstance(callee, Hashable):
             if callee in FUNCTIONS:
-                return FUNCTIONS[callee](*args, **named)
+                result = FUNCTIONS[callee](*args, **named)
+                if crashes_cpu_compiler(callee, result):
+                    self.program.warn(
+                        f"{spelling} of type {type_name(result.dtype)} crashes the CPU backend",
+                        "Widen first: ti.cast(x, ti.i32).",
+                    )
+                return result
             if callee in BLOCK_FUNCTIONS:
                 return BLOCK_FUNCTIONS[callee](self.program, *args, **named)
             callee = VECTOR_BUILTINS.get(callee, callee)

@@ -80,13 +80,16 @@ def _static_assert(truth: Any, message: str = "") -> None:
         raise Unsupported(f"ti.static_assert fails {message}".strip())
 
 
-def _real(name: str) -> Callable[..., Any]:
-    """One of NumPy's functions of floats. Whole numbers are first made f32."""
+def _real(name: str, takes_integers: bool = False) -> Callable[..., Any]:
+    """One of NumPy's functions of floats. A few take whole numbers too, as f32."""
 
     def function(*operands: Any) -> Any:
         if all_constant(*operands):
             return getattr(np, name)(*operands)
-        return call(f"np.{name}", *map(as_float, promote(*operands)))
+        values = promote(*operands)
+        if not (values[0].is_float or takes_integers):
+            raise Unsupported("this function takes only floats", advice="Convert with float().")
+        return call(f"np.{name}", *map(as_float, values))
 
     return function
 
@@ -176,6 +179,16 @@ def _flatten(program: Program, thing: Any) -> list[Any]:
     return [thing]
 
 
+def crashes_cpu_compiler(function: Any, result: Any) -> bool:
+    """Taichi has no CPU code for these, and aborts the process when it meets one."""
+    if not isinstance(result, Value) or result.is_float:
+        return False
+    if function in (abs, ti.abs):
+        return result.dtype.kind == "i" and result.dtype.itemsize < 4
+    extremes = (max, min, ti.max, ti.min, ti.atomic_max, ti.atomic_min)
+    return function in extremes and result.dtype.itemsize == 1
+
+
 def _atomic(symbol: str) -> Callable[[Any, Any], Value]:
     return lambda x, y: require_place(x).atomic(symbol, y)
 
@@ -207,10 +220,11 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     ti.bit_shr: _bit_shr,
     ti.raw_div: lambda x, y: call("alu.raw_div", *promote(x, y)),
     ti.raw_mod: lambda x, y: call("alu.raw_mod", *promote(x, y)),
-    **{getattr(ti, f): _real(f) for f in ("exp", "log", "sqrt", "tanh", "sin", "cos", "tan")},
+    **{getattr(ti, name): _real(name, takes_integers=True) for name in ("exp", "log", "sqrt")},
+    **{getattr(ti, name): _real(name) for name in ("tanh", "sin", "cos", "tan")},
     ti.asin: _real("arcsin"),
     ti.acos: _real("arccos"),
-    ti.atan2: _real("arctan2"),
+    ti.atan2: _real("arctan2", takes_integers=True),
     ti.rsqrt: lambda x: binary("/", 1, _real("sqrt")(x)),
     ti.math.isnan: _test_float("isnan"),
     ti.math.isinf: _test_float("isinf"),

@@ -69,9 +69,9 @@ def binary(symbol: str, left: Any, right: Any) -> Any:
     if symbol == "**":
         return call("alu.power", *(promote(left, right) if right.is_float else (left, right)))
 
-    left, right = promote(left, right)
     if symbol == "/":
         left, right = as_float(left), as_float(right)
+    left, right = promote(left, right)
     if symbol in FUNCTIONS:
         return call(FUNCTIONS[symbol], left, right)
     if symbol == "!=":

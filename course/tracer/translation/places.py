@@ -115,16 +115,15 @@ class Element(Value):
 
     def _warn_of_vulkan(self) -> None:
         if self.array.space == "shared" and self.is_float:
-            message = "an atomic update of a float in shared memory does not compile on Vulkan"
-            advice = "If only this thread touches the element, write s[i] = s[i] + x."
-        elif self.array.space == "global" and self.dtype == np.float16 and self.program.in_thread:
-            message = "an atomic update of an f16 can crash Vulkan"
-            advice = "Add up in an f32 variable, and store the total once."
-        else:
-            return
-        self.program.machine.report(
-            "unsupported", message, array=self.name, advice=advice, warning=True
-        )
+            self.program.warn(
+                "an atomic update of a float in shared memory does not compile on Vulkan",
+                "If only this thread touches the element, write s[i] = s[i] + x.",
+            )
+        if self.array.space == "global" and self.dtype == np.float16 and self.program.in_thread:
+            self.program.warn(
+                "an atomic update of an f16 can crash Vulkan",
+                "Add up in an f32 variable, and store the total once.",
+            )
 
 
 Place = Register | Element

@@ -70,6 +70,10 @@ class Program:
                 advice="Use ti.static for short loops only.",
             )
 
+    def warn(self, message: str, advice: str) -> None:
+        """The tracer can go on from the current line, but some backend cannot."""
+        self.machine.report("unsupported", message, advice=advice, warning=True)
+
     def emit(self, code: str) -> None:
         if code != "else:":
             self._write(f"machine.line = {self.refer_to(self.machine.line, 'line')}")

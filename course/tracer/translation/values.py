@@ -69,7 +69,8 @@ def numpy_type(taichi_type: Any) -> DType:
         raise Unsupported(f"{taichi_type!r} is not one of Taichi's number types")
     if taichi_type is int or taichi_type is float:
         return I32 if taichi_type is int else F32
-    return np.dtype(to_numpy_type(taichi_type))
+    dtype: DType = np.dtype(to_numpy_type(taichi_type))
+    return dtype
 
 
 def literal(number: Any, dtype: DType) -> Value:
