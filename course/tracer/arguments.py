@@ -2,12 +2,14 @@
 
 import inspect
 import numbers
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import taichi as ti
 from numpy.typing import NDArray
 from taichi.lang.matrix import MatrixType
+from taichi.lang.struct import StructType
 
 from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
@@ -45,6 +47,12 @@ def bind(program: Program, signature: inspect.Signature, args: tuple[Any, ...]) 
         elif isinstance(annotation, MatrixType):
             entries = argument.to_list() if isinstance(argument, ti.Matrix) else list(argument)
             bound[name] = construct(program, annotation, entries)
+        elif isinstance(annotation, StructType):
+            members = {
+                member: _number(f"{name}.{member}", numpy_type(kind), getattr(argument, member))
+                for member, kind in annotation.members.items()
+            }
+            bound[name] = SimpleNamespace(**members)
         else:
             raise Unsupported(f"the tracer does not model the type of {name}")
     return bound

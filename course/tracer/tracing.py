@@ -79,7 +79,7 @@ def trace(kernel: Any, *args: Any, max_steps: int = MAX_STEPS) -> Trace:
     Raises:
         TypeError: If `kernel` is not a kernel, or the arguments do not fit it.
     """
-    if not hasattr(kernel, "_is_wrapped_kernel"):
+    if not getattr(kernel, "_is_wrapped_kernel", False):
         raise TypeError(f"kernel is {kernel!r}, but must be a function decorated with @ti.kernel")
     if max_steps < 1:
         raise ValueError(f"max_steps is {max_steps}, but must be at least 1")

@@ -59,7 +59,7 @@ TYPE_RULES = """
     (a < b) + (a < b); (a > b) - (a < b); (a < b) + u; a < b < 2; -8 < a < b; ~a; a ^ b; a | b
     c + u; c * c; c * 2; -u; h * a; h / 7; h * 0.1; c / c; w + a; w > a; a // w; a % w; a / b
     a // b; a % b; -a % -b; f // 2; f % 2; u << 4; c >> 1; a >> b; ti.bit_shr(c, 1)
-    ti.bit_shr(a, 1); ti.cast(1e10, ti.f16); h * h / h; h // 2; h % 0.4
+    ti.bit_shr(a, 1); ti.cast(1e10, ti.f16); h * h / h; h // (h * h); h % 0.4
     b**2; b**b; b**f; f**2; f**b; h**5; c**2; pow(b, 0.5); ti.raw_div(a, b); ti.raw_mod(a, b)
     ti.round(f); ti.round(-f); ti.round(0.49999997 + f * 0); ti.floor(f, ti.i32); ti.ceil(f); int(f)
     ti.sqrt(u); ti.rsqrt(-f); ti.exp(f); ti.log(b); ti.tanh(f); ti.atan2(a, b); abs(a); ti.abs(f)

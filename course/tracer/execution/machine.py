@@ -22,6 +22,7 @@ Bounds = Sequence[tuple[int, int]]  # where each dimension of a loop begins and 
 Thread = Iterator[int]  # yields the instruction of each barrier that it reaches
 
 ACCESSES_PER_STEP = 5  # bounds the log when one step is a long unrolled body
+ENDLESS_SHARE = 0.25  # of the budget, taken by one run of one loop; less is only a large input
 
 
 class Endless(Exception):
@@ -56,7 +57,7 @@ class Machine:
         self.line = Line("", 0, "")
         self.parallel = False
         self.block = self.thread = self.phase = 0
-        self.open_while_loops: list[Line] = []
+        self.open_while_loops: list[tuple[Line, int]] = []  # with the work done before each
 
     @property
     def who(self) -> str:
@@ -87,13 +88,14 @@ class Machine:
 
     def serial_while(self) -> Iterator[None]:
         line = self.line
-        self.open_while_loops.append(line)
+        entry = line, self.work
+        self.open_while_loops.append(entry)
         try:
             for trips in itertools.count():
                 self._step(line, trips)
                 yield
         finally:
-            self.open_while_loops.remove(line)
+            self.open_while_loops.remove(entry)
 
     def parallel_for(
         self, body: Callable[..., Thread], block_dim: int, *bounds: tuple[int, int]
@@ -159,17 +161,22 @@ class Machine:
             warning=True,
         )
 
+    @property
+    def work(self) -> int:
+        return max(self.steps, len(self.accesses) // ACCESSES_PER_STEP)
+
     def _step(self, line: Line, trips: int) -> None:
+        """Charge for one pass of a loop. When the budget is gone, find the loop to blame."""
         self.steps += 1
-        if (
-            self.steps <= self.max_steps
-            and len(self.accesses) <= ACCESSES_PER_STEP * self.max_steps
-        ):
+        if self.work <= self.max_steps:
             return
-        if self.open_while_loops or trips > self.max_steps // 2:
-            self.line = self.open_while_loops[0] if self.open_while_loops else line
-            raise Endless
+        suspicious = ENDLESS_SHARE * self.max_steps
+        for self.line, work_before in self.open_while_loops:
+            if self.work - work_before > suspicious:
+                raise Endless
         self.line = line
+        if trips > suspicious:
+            raise Endless
         raise Unsupported(
             f"this is more work than the {self.max_steps:,} steps that the trace may take",
             advice="Trace a smaller input, or raise max_steps.",

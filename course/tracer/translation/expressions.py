@@ -204,7 +204,7 @@ class Expressions:
         module = getattr(callee, "__module__", None) or ""
         self.program.uses_blocks |= module.startswith("taichi.lang.simt")
         builds_a_type = module.startswith("taichi.types")
-        if hasattr(callee, "_is_wrapped_kernel") or (
+        if getattr(callee, "_is_wrapped_kernel", False) or (
             module.startswith("taichi") and not builds_a_type
         ):
             raise Unsupported(f"the tracer does not model {spelling}")

@@ -1,6 +1,7 @@
 """Places: the Values that can be assigned to, which are variables and elements of arrays."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -153,7 +154,7 @@ def declare(program: Program, name: str, operand: Any) -> Any:
         if not operand.name:
             give_name(program, operand, name)
         return operand
-    if is_number_type(operand):
+    if is_number_type(operand) or isinstance(operand, SimpleNamespace):  # both are read-only
         return operand
     value = lift(operand)
     variable: Place
