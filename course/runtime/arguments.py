@@ -50,6 +50,15 @@ def whole_number(value: Any, name: str, least: int = 0) -> int:
     return int(value)
 
 
+def axis_of(axis: Any, shape: tuple[int, ...]) -> int:
+    """An axis of x, counted from the front."""
+    if isinstance(axis, bool) or not isinstance(axis, Integral):
+        raise TypeError(f"axis is {axis!r}, but must be a whole number")
+    if not -len(shape) <= int(axis) < len(shape):
+        raise ValueError(f"axis is {axis}, but x has shape {shape}")
+    return int(axis) % len(shape)
+
+
 def check_indices(indices: Tensor | Array, name: str, limit: int, least: int = 0) -> None:
     """Require least <= index < limit. A Tensor is read back once, not at every call.
 

@@ -6,7 +6,7 @@ from typing import Any
 from course.runtime.backend import current, session
 from course.runtime.binding import Kernel, bind
 from course.runtime.recording import submit
-from course.runtime.tensor import Tensor
+from course.runtime.tensor import MOST_ELEMENTS, Tensor
 
 # Software Vulkan stops a thread, silently, after 65,535 steps of all its loops together. Taichi
 # starts GRID threads there, so in a longer parallel loop each does several iterations' work.
@@ -45,11 +45,15 @@ def shares(threads: int, steps: int) -> Iterator[tuple[int, int]]:
     return stretches(threads, GRID * max(1, MOST_STEPS // (steps + 2)))
 
 
+def is_short_enough(threads: int, steps: int) -> bool:
+    """Whether such a loop is safe in one launch."""
+    return -(-threads // GRID) * (steps + 2) <= MOST_STEPS
+
+
 def refuse_long_threads(version: str, threads: int, steps: int) -> None:
     """For an early rung that does not split its work: an error, where it would be cut short."""
-    total = -(-threads // GRID) * (steps + 2)
-    if total > MOST_STEPS and current().software:
+    if threads > MOST_ELEMENTS or (current().software and not is_short_enough(threads, steps)):
         raise ValueError(
-            f"version {version!r} needs {total:,} loop steps a thread at this size, but software "
-            f"Vulkan allows {MOST_STEPS:,}; the default version has no such limit"
+            f"version {version!r} would need {threads:,} threads of {steps:,} steps, too much for "
+            f"one launch on {current()}; the default version has no such limit"
         )

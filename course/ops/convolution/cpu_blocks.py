@@ -1,0 +1,92 @@
+"""Convolution for the CPU: the register-block matmul, reading its rows straight from the image.
+
+In a padded image, every value that a filter sees lies at a fixed offset from the filter's corner.
+A table of those offsets takes the place of im2col's copy.
+"""
+
+import numpy as np
+import taichi as ti
+
+from course.ops.convolution import packing
+from course.ops.convolution.geometry import Layout, LayoutStruct, Window, WindowStruct
+from course.ops.epilogue import Epilogue, finish
+from course.ops.padding import pad_zeros
+from course.ops.products.cpu_blocks import WIDTH, Panels, Strip
+from course.runtime.annotations import IntVector, Vector
+from course.runtime.binding import simd
+from course.runtime.launch import launch
+from course.runtime.tensor import Tensor, empty
+
+PIXELS = 4  # a block is PIXELS × WIDTH outputs; each pixel's address takes a register too
+BLOCKS_A_TASK = 16
+
+
+def pack(weight: Tensor, groups: int) -> Tensor:
+    packed = packing.pack(weight, groups, channels=1, filters=WIDTH)
+    return packed.reshape(len(packed), -1, WIDTH)
+
+
+@ti.kernel
+def list_offsets(offsets: IntVector, n: LayoutStruct, w: WindowStruct):
+    ti.loop_config(serialize=True)
+    for c, u, v in ti.ndrange(n.group_inputs, n.filter_height, n.filter_width):
+        k = (c * n.filter_height + u) * n.filter_width + v
+        offsets[k] = (c * n.height + u * w.dilation_y) * n.width + v * w.dilation_x
+
+
+@ti.func
+def corner(plane: ti.i32, pixel: ti.i32, n: LayoutStruct, w: WindowStruct) -> ti.i32:
+    row, column = ti.raw_div(pixel, n.out_width), ti.raw_mod(pixel, n.out_width)
+    return (plane * n.height + row * w.stride_y) * n.width + column * w.stride_x
+
+
+@simd
+@ti.kernel
+def register_block(
+    x: Vector,
+    panels: Panels,
+    offsets: IntVector,
+    out: Vector,
+    n: LayoutStruct,
+    w: WindowStruct,
+    bias: Vector,
+    residual: Vector,
+    relu: ti.i32,
+):
+    pixels, task_pixels = n.out_height * n.out_width, PIXELS * BLOCKS_A_TASK
+    tasks = (pixels + task_pixels - 1) // task_pixels
+    ti.loop_config(block_dim=1)
+    for image, task, panel in ti.ndrange(n.images, tasks, panels.shape[0]):
+        group_panels = panels.shape[0] // n.groups
+        group, first_output = panel // group_panels, panel % group_panels * WIDTH
+        plane = (image * n.groups + group) * n.group_inputs
+        count = ti.min(task_pixels, pixels - task * task_pixels)
+        for block in range((count + PIXELS - 1) // PIXELS):
+            first = task * task_pixels + block * PIXELS
+            corners = [
+                corner(plane, ti.min(first + p, pixels - 1), n, w) for p in ti.static(range(PIXELS))
+            ]
+            sums = [Strip(0) for _ in ti.static(range(PIXELS))]
+            for k in range(offsets.shape[0]):
+                strip, offset = panels[panel, k], offsets[k]
+                for p in ti.static(range(PIXELS)):
+                    sums[p] += x[corners[p] + offset] * strip
+            done = [sums[p] + 0.0 for p in ti.static(range(PIXELS))]
+            for lane in range(ti.min(WIDTH, n.group_outputs - first_output)):
+                channel = group * n.group_outputs + first_output + lane
+                start = (image * n.groups * n.group_outputs + channel) * pixels + first
+                for p in ti.static(range(PIXELS)):
+                    if first + p < pixels:
+                        index = start + p
+                        out[index] = finish(done[p][lane], channel, index, bias, residual, relu)
+
+
+def convolve(
+    x: Tensor, packed: Tensor, out: Tensor, layout: Layout, window: Window, epilogue: Epilogue
+) -> None:
+    padded = pad_zeros(x, window.top, window.left, window.bottom, window.right)
+    layout = layout._replace(height=padded.shape[2], width=padded.shape[3])
+    offsets = empty((packed.shape[1],), np.int32)
+    launch(list_offsets, offsets, layout, window)
+    arrays = padded.reshape(-1), packed, offsets, out.reshape(-1)
+    launch(register_block, *arrays, layout, window, *epilogue.arguments(out))

@@ -1,0 +1,57 @@
+"""What follows a product or a convolution: add a bias and a residual, then apply ReLU.
+
+The tuned kernels do this while the result is still in a register. The others need another pass.
+"""
+
+from typing import NamedTuple
+
+import taichi as ti
+
+from course.runtime.annotations import Floats3, Vector
+from course.runtime.launch import launch
+from course.runtime.tensor import Tensor
+
+
+class Epilogue(NamedTuple):
+    bias: Tensor | None = None  # one value for each channel
+    residual: Tensor | None = None  # the shape of the result
+    relu: bool = False
+
+    def for_stretch(self, out: Tensor, is_first: bool, is_last: bool) -> "Epilogue":
+        """When a long sum takes several launches, each adds to what the last left in `out`."""
+        if is_first:
+            return Epilogue(self.bias, self.residual, self.relu and is_last)
+        return Epilogue(None, out, self.relu and is_last)
+
+    def arguments(self, unused: Tensor) -> tuple[Tensor, Tensor, int]:
+        """For a kernel: the bias and the residual, flat and empty where absent, and `relu`."""
+        bias, residual = (
+            unused.view((0,)) if part is None else part.reshape(-1)
+            for part in (self.bias, self.residual)
+        )
+        return bias, residual, int(self.relu)
+
+    def apply(self, out: Tensor, channels: int, plane: int) -> None:
+        """The separate pass. Each of out's channels is a run of `plane` elements."""
+        if out.size and (self.bias is not None or self.residual is not None or self.relu):
+            launch(_finish_all, out.reshape(-1, channels, plane), *self.arguments(out))
+
+
+@ti.func
+def finish(
+    total: ti.f32, channel: ti.i32, index: ti.i32, bias: Vector, residual: Vector, relu: ti.i32
+) -> ti.f32:
+    value = total
+    if bias.shape[0] > 0:
+        value += bias[channel]
+    if residual.shape[0] > 0:
+        value += residual[index]
+    return ti.select(relu != 0 and value < 0, 0.0, value)
+
+
+@ti.kernel
+def _finish_all(out: Floats3, bias: Vector, residual: Vector, relu: ti.i32):
+    for image, channel, place in out:
+        index = (image * out.shape[1] + channel) * out.shape[2] + place
+        total = out[image, channel, place]
+        out[image, channel, place] = finish(total, channel, index, bias, residual, relu)

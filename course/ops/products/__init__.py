@@ -1,0 +1,1 @@
+"""Matrix products. `op.py` is the ladder; `plain`, `gpu_tiles` and `cpu_blocks` are its kernels."""

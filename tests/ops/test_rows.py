@@ -1,0 +1,61 @@
+"""Sum, softmax and transpose."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from course import ops
+from course.ops import softmaxes, sums, transposing
+from tests.compare import assert_versions_match, normal
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (5, 33), (3, 257), (2, 8193), (2, 35, 67), (0, 3), (3, 0)]
+)
+def test_every_version(backend, shape):
+    x = normal(*shape) + 1
+    assert_versions_match(ops.sum, sums.reference, x, axis=-1)
+    assert_versions_match(ops.sum, sums.reference, x)
+    assert_versions_match(ops.softmax, softmaxes.reference, x)
+    assert_versions_match(ops.softmax, softmaxes.reference, x * 1e4, log=True)
+    assert_versions_match(ops.transpose, transposing.reference, x, tolerance=0)
+
+
+@settings(max_examples=15)
+@given(
+    shape=st.lists(st.integers(0, 6), min_size=2, max_size=4),
+    axis=st.integers(-2, 1),
+    dtype=st.sampled_from(["f2", "f4", "f8", "u1"]),
+)
+def test_any_axis_dtype_and_stride(backend, shape, axis, dtype):
+    x = np.abs(normal(*shape) * 3).astype(dtype).T[::-1]
+    assert_versions_match(ops.sum, sums.reference, x, axis=axis)
+    assert_versions_match(ops.softmax, softmaxes.reference, x, axis=axis)
+    assert_versions_match(ops.transpose, transposing.reference, x, tolerance=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(1, 3_000_000), (1_000_000, 2)])
+def test_one_long_dimension(backend, shape):
+    x = normal(*shape) + 1
+    assert_versions_match(ops.sum, sums.reference, x, axis=1, versions=[None], tolerance=1e-6)
+    assert_versions_match(ops.softmax, softmaxes.reference, x, versions=[None])
+    assert_versions_match(ops.transpose, transposing.reference, x, versions=[None], tolerance=0)
+
+
+@pytest.mark.parametrize("length", [4, 600])
+@pytest.mark.parametrize("log", [False, True])
+def test_softmax_of_values_that_are_not_finite(backend, length, log):
+    x = normal(6, length)
+    x[0, : length // 2] = x[1] = -np.inf
+    x[2, 1], x[3, -1], x[4, 0] = np.nan, np.inf, np.nan
+    assert_versions_match(ops.softmax, softmaxes.reference, x, log=log)
+
+
+def test_bad_arguments(cpu):
+    with pytest.raises(ValueError, match=r"axis is 2, but x has shape \(1, 2\)"):
+        ops.sum([[1, 2]], axis=2)
+    with pytest.raises(TypeError, match="axis is None"):
+        ops.softmax([1, 2], axis=None)
+    with pytest.raises(ValueError, match="at least 2 axes"):
+        ops.transpose([1, 2])
