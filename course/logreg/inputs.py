@@ -1,0 +1,70 @@
+"""Checking X and y, and bringing them to the device. Tensors are checked where they are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import taichi as ti
+
+from course.data.labels import as_labels, check_label_shape, encode_labels
+from course.data.notices import listed
+from course.data.supervised import as_features, check_feature_shape
+from course.runtime.annotations import Array, IntVector, Vector
+from course.runtime.arguments import FLOAT32, floats
+from course.runtime.dtypes import zeros
+from course.runtime.launch import launch
+from course.runtime.tensor import Tensor, check_size, tensor
+
+MOST_FEATURES = 2**22
+ZERO, ONE, FINITE, NOT_FINITE = KINDS = range(4)
+
+
+@ti.kernel
+def _survey(values: Vector, seen: IntVector):
+    """Threads race to set a flag, but all write the same value. Most only need to read it."""
+    for i in values:
+        kind = FINITE
+        if ti.math.isnan(values[i]) or ti.math.isinf(values[i]):
+            kind = NOT_FINITE
+        elif values[i] == 0 or values[i] == 1:
+            kind = ti.cast(values[i], ti.i32)
+        if not seen[kind]:
+            seen[kind] = 1
+
+
+def _kinds_in(values: Tensor) -> set[int]:
+    seen = zeros((len(KINDS),), np.int32)
+    launch(_survey, values.reshape(-1), seen)
+    return set(np.flatnonzero(seen.numpy()).tolist())
+
+
+def device_features(X: Any, width: int | None = None, names: Sequence[str] | None = None) -> Tensor:
+    """Return X as a finite float32 Tensor. `width` and `names` are those of a fitted model."""
+    if isinstance(X, Tensor | np.ndarray):  # refuse a size before copying anything
+        check_feature_shape(X.shape, width)
+        check_size(X.size, FLOAT32)
+    if isinstance(X, Tensor):
+        x = floats(X, "X")
+        if NOT_FINITE in _kinds_in(x):
+            as_features(X)  # raises, and says where
+    else:
+        x = tensor(as_features(X, width, names))
+    if x.shape[1] > MOST_FEATURES:
+        raise ValueError(f"X has {x.shape[1]:,} features; the limit is {MOST_FEATURES:,}")
+    return x
+
+
+def device_labels(y: Any, samples: int) -> tuple[Array, Tensor]:
+    """Return the two classes, and a float32 Tensor with 1 where y is the second of them."""
+    if isinstance(y, Tensor):
+        check_label_shape(y.shape, samples)
+        targets = floats(y, "y").reshape(-1)
+        if _kinds_in(targets) == {ZERO, ONE}:
+            return np.array([0, 1], y.dtype if y.dtype.kind in "biuf" else FLOAT32), targets
+    classes, indices = encode_labels(as_labels(y, samples))
+    if len(classes) > 2:
+        raise ValueError(
+            f"y has {len(classes):,} classes ({listed(classes.tolist())}); logistic regression "
+            "separates two. Keep the rows of two, or use course.fc.MLP"
+        )
+    return classes, tensor(indices, FLOAT32)
