@@ -1,0 +1,6 @@
+"""Losses and metrics of a classifier's logits."""
+
+from course.losses.counting import accuracy, count_correct
+from course.losses.entropy import cross_entropy, cross_entropy_grad
+
+__all__ = ["accuracy", "count_correct", "cross_entropy", "cross_entropy_grad"]
