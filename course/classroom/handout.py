@@ -22,7 +22,6 @@ def student_copy(lesson: Notebook) -> Notebook:
     """The lesson with a stub for each solution. Any output could give one away, so all go."""
     notebook = copy.deepcopy(lesson)
     for cell in notebook["cells"]:
-        cell["metadata"].pop("nbgrader", None)
         if cell["cell_type"] == "code":
             source = SOLUTION.sub(lambda m: textwrap.indent(STUB, m[1]) + "\n", cell["source"])
             source = HIDDEN_TESTS.sub("", source).rstrip("\n")

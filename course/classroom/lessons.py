@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 Notebook: TypeAlias = dict[str, Any]
 Cell: TypeAlias = dict[str, Any]
+Output: TypeAlias = dict[str, Any]
 
 
 def region(name: str) -> re.Pattern[str]:
@@ -18,6 +19,18 @@ def region(name: str) -> re.Pattern[str]:
 SOLUTION = region("SOLUTION")
 HIDDEN_TESTS = region("HIDDEN TESTS")
 STUB = "# YOUR CODE HERE\npass"  # nbgrader's own `raise` would not compile in a kernel
+
+PRACTICE = "practice"  # the tag of a cell of which grading runs only definitions and hidden tests
+
+
+def marks(cell: Cell) -> dict[str, Any]:
+    """A cell's nbgrader metadata: `solution`, `grade`, `grade_id`, `points`."""
+    return dict(cell["metadata"].get("nbgrader", {}))
+
+
+def is_check(cell: Cell) -> bool:
+    """True for a cell that earns its points by not raising."""
+    return bool(marks(cell).get("grade") and not marks(cell).get("solution"))
 
 
 def lesson_paths() -> list[Path]:

@@ -185,7 +185,8 @@ class _KernelAttempt(_Attempt):
 
     def _relevant(self, findings: list[Finding], trace_needed: bool) -> Iterable[Finding]:
         for finding in findings:
-            if finding.kind == "unsupported" and not trace_needed:  # a real run can still judge it
+            untraceable = finding.kind == "unsupported" and not finding.warning
+            if untraceable and not trace_needed:  # a real run can still judge the values
                 message = f"{finding.message.rstrip('.')}. So races were not looked for."
                 yield dataclasses.replace(finding, message=message, warning=True)
             elif not (finding.kind == "race" and self.exercise.allow_races):

@@ -13,17 +13,19 @@ from course.tracer.findings import Finding
 # Taichi names each place that it was compiling, outermost first, and underlines the code.
 PLACE = re.compile(r'File "(<carried \d+>)", line (\d+), in \w+:')
 UNDERLINE = re.compile(r"^[ ^]*\^[ ^]*$", re.MULTILINE)
-CPP_PREFIX = re.compile(r"\[\w+\.(cpp|h):[^\]]*\]\s*")
+CPP_PREFIX = re.compile(r"\[(\w+\.(cpp|h):|kernel=)[^\]]*\]\s*")
 ADVICE = {
     "is not defined": "Check the spelling. A variable made inside a loop or an `if` ends with it.",
     "indices must be integers": "`/` gives a float. Divide whole numbers with `//`.",
-    "Struct for can only be": "Inside the parallel loop, write `for j in range(x.shape[1])`.",
-    "struct_for cannot be nested": "Inside the parallel loop, write `for j in range(x.shape[1])`.",
+    "has no len()": "The length of `x` is `x.shape[0]`.",
+    "AnyArray": "A whole array is used where a number belongs. Pick one element, as in `x[i]`.",
+    "struct-for indices": "Name one index for each dimension, as in `for i, j in x`.",
+    "cannot be nested": "Inside the parallel loop, write `for j in range(x.shape[1])`.",
     "accessed with indices of dim": "Give one index for each dimension, as in `x[i, j]`.",
+    "must be annotated with a return type": "Return nothing: write the result into its array.",
     "Return inside non-static": "Assign to a variable in each branch, and return it at the end.",
     "Kernels cannot call other kernels": "Mark the helper `@ti.func`, not `@ti.kernel`.",
 }
-HOST_CODE = "A kernel works on one number at a time, with `ti.` functions rather than NumPy's."
 
 
 def from_taichi(error: Exception) -> Finding:
@@ -34,16 +36,15 @@ def from_taichi(error: Exception) -> Finding:
         line = int(places[-1][1])
         source = linecache.getline(places[-1][0], line).strip()
     if isinstance(error, ti.TaichiAssertionError):
-        what = " ".join(PLACE.split(text)[0].split())
-        if "out-of-bound" in what.lower():
+        what = " ".join(CPP_PREFIX.sub("", PLACE.split(text)[0]).split())
+        if "out of bound" in what.lower().replace("-", " "):
             advice = "An index must be at least 0 and less than the array's size."
             return Finding("out-of-bounds", what, line, source, advice=advice)
         return Finding("crash", f"An assertion failed: {what}", line, source)
     said = UNDERLINE.split(text)[-1].strip() or PLACE.split(text)[0].strip()
-    advice = next((advice for words, advice in ADVICE.items() if words in text), "")
     if "Traceback (most recent call last)" in text:  # Python code failed while Taichi called it
         said = text.strip().splitlines()[-1]
-        advice = advice or HOST_CODE
+    advice = next((advice for words, advice in ADVICE.items() if words in said), "")
     message = f"Taichi cannot compile this: {' '.join(CPP_PREFIX.sub('', said).split())}"
     return Finding("compile", message, line, source, advice=advice)
 

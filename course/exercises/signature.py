@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import taichi as ti
 from taichi.lang.util import cook_dtype, to_taichi_type
+from taichi.types.primitive_types import integer_types, real_types
 
 from course.exercises.arguments import Case
 from course.exercises.sources import is_kernel
@@ -76,5 +77,5 @@ def _accepts(annotation: Any, value: Any) -> bool:
         return right_dtype and annotation.ndim in (None, value.ndim - inner)
     if isinstance(annotation, ti.template):
         return True
-    kinds = ti.types.real_types if isinstance(value, float) else ti.types.integer_types
+    kinds = real_types if isinstance(value, float) else integer_types
     return any(annotation is kind for kind in kinds)

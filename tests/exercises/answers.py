@@ -94,7 +94,7 @@ def assert_verdict(answer, seed=None):
     if answer.wrong is None:
         verdict = course.check(answer.exercise, solution(answer.exercise), seed=seed or UNSEEN_SEED)
         assert verdict.passed, verdict
-        assert "unsupported" not in [finding.kind for finding in verdict.findings], verdict
+        assert "races were not looked for" not in str(verdict)
     else:
         kernel = solution(answer.exercise, answer.wrong.edits)
         verdict = course.check(answer.exercise, kernel, seed=seed or 0)

@@ -131,8 +131,8 @@ def test_what_is_no_kernel(answer):
 
 
 def test_other_names_and_looser_types_are_fine():
-    body = RELU.replace("out", "b").replace("in x", "in a").replace("x[", "a[")
-    assert course.check("relu", kernel(body, "a: ti.types.ndarray(), b: ti.types.ndarray(float)"))
+    body = "for i in a:\n    b[i] = ti.max(a[i], 0.0)\n"
+    assert course.check("relu", kernel(body, "a: ti.types.ndarray(), b: ti.types.ndarray(ti.f32)"))
 
 
 def test_funcs_constants_types_and_closures_travel_with_the_kernel():

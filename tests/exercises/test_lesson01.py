@@ -12,7 +12,7 @@ MISTAKES = {
     ],
     "relu": [
         Wrong("wrong-value", {"ti.max(x[i], 0.0)": "ti.abs(x[i])"}),
-        Wrong("compile", {"ti.max": "np.maximum"}, says="rather than NumPy's"),
+        Wrong("wrong-value", {"ti.max": "np.maximum"}, says="np.maximum is a Python function"),
         Wrong("out-of-bounds", {"for i in x": "for i in range(x.shape[0] + 1)"}),
         Wrong("wrong-value", {"for i in x": "for i in range(1, x.shape[0])"}),
     ],

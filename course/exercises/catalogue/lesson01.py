@@ -34,7 +34,9 @@ def scale_add(a: float, x: Array, y: Array, out: Array) -> None:
 
 def relu_cases(rng: Rng) -> Cases:
     for n in lengths(rng):
-        yield floats(rng, n, scale=3), zeros(n)
+        x = floats(rng, n, scale=3)
+        x[[0, -1]] = abs(x[[0, -1]]) + 0.5  # or a loop that skips an end could still be right
+        yield x, zeros(n)
 
 
 @exercise(

@@ -1,0 +1,48 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from course.classroom import write_notebooks
+from course.classroom.handout import student_copy
+from course.classroom.lessons import lesson_paths, read_notebook
+from course.cli.main import main
+
+
+def test_the_stubs_are_those_that_nbgrader_would_write():
+    nbformat = pytest.importorskip("nbformat")
+    steps = pytest.importorskip("nbgrader.preprocessors")
+    for path in lesson_paths():
+        theirs = nbformat.read(path, 4)
+        steps.ClearSolutions(code_stub={"python": "# YOUR CODE HERE\npass"}).preprocess(theirs, {})
+        steps.ClearHiddenTests().preprocess(theirs, {})
+        ours = student_copy(read_notebook(path))
+        assert [cell["source"] for cell in ours["cells"]] == [cell.source for cell in theirs.cells]
+
+
+def test_a_students_work_is_never_overwritten(tmp_path):
+    first, *others = write_notebooks(tmp_path / "my lessons")
+    assert [first.name] + [p.name for p in others] == [path.name for path in lesson_paths()]
+    assert json.loads(first.read_bytes())["nbformat"] == 4
+    first.write_text("my work")
+    assert write_notebooks(tmp_path / "my lessons") == []
+    assert first.read_text() == "my work"
+    first.unlink()
+    assert write_notebooks(tmp_path / "my lessons") == [first]
+
+
+def test_the_command_needs_neither_nbgrader_nor_taichi(tmp_path):
+    script = (
+        "import sys; sys.modules.update(nbgrader=None, nbformat=None, taichi=None)\n"
+        "from course.cli.main import main; sys.exit(main(['notebooks']))"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "kernel-course-lessons" / "01_first_kernel.ipynb").is_file()
+
+
+def test_a_file_in_place_of_the_folder_is_one_clear_line(tmp_path, capsys):
+    (tmp_path / "taken").write_text("mine")
+    assert main(["notebooks", str(tmp_path / "taken")]) == 1
+    assert capsys.readouterr().err.endswith("taken is a file; the lessons need a folder\n")
+    assert (tmp_path / "taken").read_text() == "mine"

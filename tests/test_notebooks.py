@@ -1,0 +1,84 @@
+"""What every lesson must be, as committed and as a student gets it."""
+
+import ast
+import json
+import re
+import textwrap
+
+import pytest
+
+from course.classroom.handout import student_copy
+from course.classroom.lessons import (
+    HIDDEN_TESTS,
+    SOLUTION,
+    lesson_paths,
+    notebook_bytes,
+    read_notebook,
+)
+
+MOST_BYTES = 500_000
+A_PATH = re.compile(r"(?<![\w.:/<])(/(home|Users|root|tmp|work|var|opt|usr)/|[A-Z]:\\\\)")
+
+
+@pytest.fixture(params=lesson_paths(), ids=lambda path: path.stem)
+def path(request):
+    return request.param
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+
+
+def role(cell):
+    marks = cell["metadata"].get("nbgrader", {})
+    return "solution" if marks.get("solution") else "check" if marks.get("grade") else None
+
+
+def test_is_committed_executed_with_pictures_and_without_clutter(path):
+    notebook = read_notebook(path)
+    cells = code_cells(notebook)
+    outputs = [output for cell in cells for output in cell["outputs"]]
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    assert not [o for o in outputs if o["output_type"] == "error" or o.get("name") == "stderr"]
+    assert [output for output in outputs if output.get("data", {}).pop("image/png", None)]
+    assert "widgets" not in notebook["metadata"]
+    assert "vnd.jupyter.widget" not in json.dumps(notebook)
+    assert not A_PATH.search(json.dumps(notebook))
+    assert path.stat().st_size < MOST_BYTES
+
+
+def test_each_solution_is_followed_by_a_check_that_nbval_asserts(path):
+    cells = code_cells(read_notebook(path))
+    assert [role(cell) for cell in cells].count("check") >= 4
+    for cell, following in zip(cells, cells[1:], strict=False):  # noqa: RUF007
+        assert (role(cell) == "solution") == bool(SOLUTION.search(cell["source"]))
+        assert (role(cell) == "solution") == (role(following) == "check")
+        if role(following) == "check":
+            assert ".require()" in HIDDEN_TESTS.search(following["source"])[2]
+            assert ": passed" in json.dumps(following["outputs"])
+
+
+def test_the_students_copy_gives_nothing_away(path):
+    lesson = read_notebook(path)
+    copy = student_copy(lesson)
+    assert not re.search(
+        r"(BEGIN|END) (SOLUTION|HIDDEN)|\.require\(", notebook_bytes(copy).decode()
+    )
+    for before, after in zip(code_cells(lesson), code_cells(copy), strict=True):
+        assert (after["outputs"], after["execution_count"]) == ([], None)
+        ast.parse(after["source"])
+        solved = [textwrap.dedent(found[2]) for found in SOLUTION.finditer(before["source"])]
+        assert after["source"].count("# YOUR CODE HERE") == len(solved)
+        lost = len(before["source"].splitlines()) - len(after["source"].splitlines())
+        assert not solved or lost == sum(len(region.splitlines()) for region in solved)
+
+
+@pytest.mark.slow
+def test_the_students_copy_runs_blank(path, tmp_path):
+    nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
+    lesson = read_notebook(path)
+    copy = nbformat.reads(notebook_bytes(student_copy(lesson)).decode(), 4)
+    nbclient.NotebookClient(copy, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    for before, after in zip(code_cells(lesson), code_cells(copy), strict=True):
+        if role(before) == "check":
+            assert "not attempted" in after.outputs[0].data["text/plain"]
