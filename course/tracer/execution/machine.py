@@ -171,8 +171,9 @@ class Machine:
         if self.work <= self.max_steps:
             return
         suspicious = ENDLESS_SHARE * self.max_steps
-        for self.line, work_before in self.open_while_loops:
+        for while_line, work_before in self.open_while_loops:
             if self.work - work_before > suspicious:
+                self.line = while_line
                 raise Endless
         self.line = line
         if trips > suspicious:
