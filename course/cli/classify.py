@@ -1,0 +1,128 @@
+"""`course classify`: run an ONNX model on CIFAR-10 images, or on photos."""
+
+import argparse
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import course
+from course.cli.options import add_backend
+from course.data import CIFAR_CLASSES, bundled, find_photos, read_cifar, read_photos
+from course.data.notices import notice
+from course.data.photos import SUFFIXES
+
+CHUNK = 10_000  # images that are floats at one time
+NEAR_CHANCE = 0.25
+FEWEST_FOR_HINT = 20
+PREPROCESSING_HINT = (
+    "the accuracy is near chance, so the model may expect other preprocessing. Pixels are divided "
+    "by 255, then --mean is subtracted and the result divided by --std. Common choices are "
+    "`--mean 0.4914 0.4822 0.4465 --std 0.247 0.243 0.261`, `--mean 0.5 --std 0.5`, and "
+    "`--std 1/255` for pixels from 0 to 255"
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", nargs="?", metavar="MODEL", help="an ONNX file (default: the bundled ResNet-20)"
+    )
+    parser.add_argument(
+        "images",
+        nargs="*",
+        metavar="IMAGES",
+        help="a CIFAR-10 batch, folder or archive, or photos, or a folder of them "
+        "(default: the bundled 1,000 test images)",
+    )
+    for name, default, what in ("mean", 0, "subtract this"), ("std", 1, "then divide by this"):
+        parser.add_argument(
+            f"--{name}",
+            nargs="+",
+            type=numbers,
+            default=[[default]],
+            metavar="X",
+            help=f"{what}: one number, or three for red, green and blue (default: {default}; "
+            "pixels start between 0 and 1)",
+        )
+    parser.add_argument(
+        "--show", type=int, metavar="N", help="images to list (default: 10, or every photo)"
+    )
+    add_backend(parser)
+
+
+def numbers(text: str) -> list[float]:
+    """One number, a fraction such as 1/255, or several joined by commas."""
+    try:
+        return [float(Fraction(word)) for word in text.split(",") if word.strip()]
+    except ZeroDivisionError:
+        raise ValueError(text) from None
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.show is not None and args.show < 0:
+        raise ValueError(f"--show is {args.show}, but must be at least 0")
+    model, sources = _model_and_images(args)
+    compiled = course.inference.load(model).compile()
+    images, labels, names = _read(sources)
+    backend = course.init(args.backend)
+    mean, std = ([x for word in words for x in word] for words in (args.mean, args.std))
+    chunks = (images[i : i + CHUNK] / np.float32(255) for i in range(0, len(images), CHUNK))
+    scores = np.concatenate([compiled.predict(chunk, mean, std) for chunk in chunks])
+    if scores.shape[1:] != (len(CIFAR_CLASSES),):
+        raise ValueError(
+            f"{model} gives an output of shape {scores.shape[1:]} for each image, but must give "
+            f"{len(CIFAR_CLASSES)} scores; `course onnx run` takes any model"
+        )
+    print(f"{Path(model).name} on {backend}")
+    shown = args.show if args.show is not None else len(names) if labels is None else 10
+    _print_table("photo" if labels is None else "label", names[:shown], scores)
+    if labels is not None:
+        correct = int(np.sum((scores.argmax(axis=1) == labels) & np.isfinite(scores.max(axis=1))))
+        print(f"accuracy: {correct} of {len(labels)} correct ({correct / len(labels):.2%})")
+        if correct < NEAR_CHANCE * len(labels) and len(labels) >= FEWEST_FOR_HINT:
+            notice(PREPROCESSING_HINT)
+    return 0
+
+
+def _model_and_images(args: argparse.Namespace) -> tuple[str | Path, list[Path]]:
+    """A bundled model may be given by its name, and MODEL may be left out before IMAGES."""
+    model, sources = args.model or bundled("resnet20.onnx"), [*map(Path, args.images)]
+    if args.model in ("resnet20.onnx", "small.onnx") and not Path(args.model).exists():
+        model = bundled(args.model)
+    elif Path(model).suffix.lower() in {*SUFFIXES, ".bin", ".gz", ".tgz"} or Path(model).is_dir():
+        model, sources = bundled("resnet20.onnx"), [Path(model), *sources]
+    return model, [path.expanduser() for path in sources] or [bundled("cifar10_test_1000.bin")]
+
+
+def _read(sources: list[Path]) -> tuple[Any, Any, list[str]]:
+    """The images, their labels if they have any, and what to call each."""
+    for path in sources:
+        if not path.exists():
+            raise FileNotFoundError(f"{path} does not exist")
+    if all(map(_holds_photos, sources)):
+        photos = [photo for path in sources for photo in find_photos(path)]
+        return read_photos(photos), None, [photo.name for photo in photos]
+    if any(map(_holds_photos, sources)):
+        raise ValueError("IMAGES mixes photos with CIFAR-10 batches, but must be one or the other")
+    images, labels = map(np.concatenate, zip(*map(read_cifar, sources), strict=True))
+    return images, labels, [CIFAR_CLASSES[label] for label in labels]
+
+
+def _holds_photos(path: Path) -> bool:
+    files = list(path.iterdir()) if path.is_dir() else [path]
+    suffixes = {file.suffix.lower() for file in files}
+    return bool(suffixes & SUFFIXES) and ".bin" not in suffixes
+
+
+def _print_table(heading: str, names: list[str], scores: Any) -> None:
+    given = bool(scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-3))
+    probabilities = scores if given else course.ops.softmax(scores[: len(names)])
+    width = max(map(len, [heading, *names])) + 2
+    if names:
+        kind = "probabilities" if given else "logits"
+        print(f"{heading:<{width}}{'prediction':<12}{'confidence':>10}  {kind}")
+    for name, row, shares in zip(names, scores, probabilities, strict=False):
+        best = int(row.argmax())
+        values = " ".join(f"{value:7.3f}" for value in row)
+        print(f"{name:<{width}}{CIFAR_CLASSES[best]:<12}{shares[best]:>10.1%}  {values}")

@@ -1,0 +1,28 @@
+"""ONNX's operators, each written in a few primitive instructions. A module adds its own."""
+
+from course.inference.operators import (
+    arithmetic,
+    indexing,
+    normalisation,
+    products,
+    quantisation,
+    reductions,
+    resize,
+    shapes,
+    windows,
+)
+from course.inference.operators.table import OPERATORS, translate
+
+__all__ = [
+    "OPERATORS",
+    "arithmetic",
+    "indexing",
+    "normalisation",
+    "products",
+    "quantisation",
+    "reductions",
+    "resize",
+    "shapes",
+    "translate",
+    "windows",
+]

@@ -1,0 +1,181 @@
+"""Run an image model on any number of images, a batch at a time, in the memory of one batch."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+import taichi as ti
+
+from course.inference.batching import batched, can_batch
+from course.inference.passes import buffer_sizes, remove_dead_code, reuse_buffers
+from course.inference.plan import Plan
+from course.inference.program import Program
+from course.inference.signature import Declared
+from course.ops.layout import copy_range
+from course.ops.strides import Shape
+from course.runtime.annotations import AnyVector, Array, Template, Vector
+from course.runtime.arguments import FLOAT32, Input, floats, numeric, whole_number
+from course.runtime.backend import current, session
+from course.runtime.dtypes import element_type, fill
+from course.runtime.launch import launch
+from course.runtime.swapping import swaps
+from course.runtime.tensor import Tensor, empty, tensor
+
+if TYPE_CHECKING:
+    from course.inference.compiled import Compiled
+
+# The bytes of one batch's buffers. A GPU needs thousands of images to keep its threads busy, and a
+# CPU is fastest while a layer's input and output stay in its cache.
+GPU_BATCH_BYTES = 512 << 20
+CPU_BATCH_BYTES = 4 << 20
+LARGEST_BATCH = 4096
+
+
+@ti.kernel
+def _prepare(
+    images: Vector,
+    scaling: Vector,
+    out: AnyVector,
+    start: ti.i32,
+    count: ti.i32,
+    plane: ti.i32,
+    channels_last: Template,
+):
+    """Normalise `count` values from `start` on. scaling holds the means, then the deviations."""
+    for i in range(count):
+        channels = scaling.shape[0] // 2
+        row = ti.raw_div(i, plane)
+        image, channel = ti.raw_div(row, channels), ti.raw_mod(row, channels)
+        value = (images[start + i] - scaling[channel]) / scaling[channels + channel]
+        place = i
+        if ti.static(channels_last):
+            place = (image * plane + i - row * plane) * channels + channel
+        if ti.static(element_type(out) != ti.f32):  # a model of bytes
+            value = ti.math.clamp(ti.floor(value + 0.5), 0, 255)
+        out[place] = ti.cast(value, element_type(out))
+
+
+class Predictor:
+    """A compiled model, set up for images of one size."""
+
+    def __init__(self, compiled: "Compiled", images: Input) -> None:
+        inputs = compiled.source.signature.inputs
+        if len(inputs) != 1:
+            raise ValueError(f"the model has {len(inputs)} inputs, but predict needs one; use run")
+        ((self._input, declared),) = inputs.items()
+        self._image = numeric(images, "images", ndim=4).shape[1:]
+        self._made_for = session(), dict(swaps())
+        shape, self._channels_last = input_layout(declared, self._image)
+        blank = np.broadcast_to(np.zeros((), declared.dtype), shape)
+        self.program = _scores_only(compiled.specialise({self._input: blank}))
+        self._group = math.prod(shape) // math.prod(self._image)  # images in one run of the model
+        self._row = _row_shape(self.program[self.program.outputs[0]].shape, self._group)
+        self._uploaded: dict[Any, Any] = {}
+        self._plan: Plan | None = None
+
+    def serves(self, images: Input) -> bool:
+        same_size = numeric(images, "images", ndim=4).shape[1:] == self._image
+        return same_size and self._made_for == (session(), dict(swaps()))
+
+    def predict(
+        self, images: Input, mean: npt.ArrayLike, std: npt.ArrayLike, batch_size: int | None
+    ) -> Any:
+        pixels, scaling = _checked_images(images), tensor(self._scaling(mean, std))
+        total, on_device = len(pixels), isinstance(pixels, Tensor)
+        plan = self.plan_for(total, batch_size)
+        scores = plan.tensor(plan.program.outputs[0])
+        batch, width = self._batch(plan), math.prod(self._row)
+        result: Any = (empty if on_device else np.empty)((total, *self._row), scores.dtype)
+        for first in range(0, total, batch):
+            count = min(batch, total - first)  # a short last batch leaves old images behind it
+            if on_device:
+                self._load(plan, pixels, scaling, first, count)  # type: ignore[arg-type]
+                plan.run()
+                copy_range(scores, result, count * width, out_start=first * width)
+            else:
+                self._load(plan, tensor(pixels[first : first + count], FLOAT32), scaling, 0, count)  # type: ignore[index]
+                plan.run()
+                result[first : first + count] = scores.numpy().reshape(batch, *self._row)[:count]
+        return result
+
+    def plan_for(self, total: int, batch_size: int | None = None) -> Plan:
+        """The plan for equal batches that cover `total` images. Only the last plan is kept."""
+        if batch_size is None:
+            backend = current()
+            real_gpu = backend.is_gpu and not backend.software
+            budget = GPU_BATCH_BYTES if real_gpu else CPU_BATCH_BYTES * backend.threads
+            most = min(budget // sum(buffer_sizes(self.program).values()), LARGEST_BATCH)
+        else:
+            most = whole_number(batch_size, "batch_size", least=1) // self._group
+        runs = max(1, -(-total // self._group))
+        batches = -(-runs // max(most, 1))
+        stackable = can_batch(self.program)
+        count = -(-runs // batches) if stackable else 1
+        if self._plan is None or self._batch(self._plan) != count * self._group:
+            self._plan = None  # frees its buffers first
+            program = batched(self.program, count) if stackable else self.program
+            self._plan = Plan(program, self._uploaded)
+            fill(self._plan.tensor(self._input), 0)
+        return self._plan
+
+    def _batch(self, plan: Plan) -> int:
+        return plan.program[self._input].size // math.prod(self._image)
+
+    def _load(self, plan: Plan, images: Tensor, scaling: Tensor, first: int, count: int) -> None:
+        size, plane = math.prod(self._image), math.prod(self._image[1:])
+        arrays = images.reshape(-1), scaling, plan.tensor(self._input).reshape(-1)
+        launch(_prepare, *arrays, first * size, count * size, plane, self._channels_last)
+
+    def _scaling(self, mean: npt.ArrayLike, std: npt.ArrayLike) -> Array:
+        channels, rows = self._image[0], []
+        for name, given in ("mean", mean), ("std", std):
+            values = np.asarray(numeric(given, name), FLOAT32).ravel()
+            if values.size not in (1, channels) or not np.isfinite(values).all():
+                raise ValueError(f"{name} is {given}, but must be 1 or {channels} finite numbers")
+            rows.append(np.broadcast_to(values, channels))
+        if (rows[1] <= 0).any():
+            raise ValueError(f"std is {std}, but must be above 0")
+        return np.concatenate(rows)
+
+
+def input_layout(declared: Declared, image: Shape) -> tuple[Shape, bool]:
+    """The shape that the model takes such images in, and whether its channels come last."""
+    channels, height, width = image
+    batch = declared.shape[0] if declared.shape and isinstance(declared.shape[0], int) else 1
+    for leading in (batch,), ():
+        for layout in image, (height, width, channels), (math.prod(image),):
+            if math.prod(leading + layout) and declared.admits(leading + layout):
+                return leading + layout, layout is not image and len(layout) == 3
+    raise ValueError(
+        f"images are {channels} × {height} × {width} each, but the model takes {declared.shape}"
+    )
+
+
+def _checked_images(images: Input) -> Tensor | Array:
+    pixels = numeric(images, "images", ndim=4)
+    if pixels.dtype.kind in "iub":
+        raise TypeError(
+            f"images has dtype {pixels.dtype}, but must hold floats: divide pixel bytes by 255"
+        )
+    return floats(pixels, "images") if isinstance(pixels, Tensor) else pixels
+
+
+def _scores_only(program: Program) -> Program:
+    """Of several outputs, the scores are the first that holds floats."""
+    if len(program.outputs) == 1:
+        return program
+    scores = min(program.outputs, key=lambda name: program[name].dtype != FLOAT32)
+    trimmed = remove_dead_code(replace(program, outputs=(scores,)))
+    return reuse_buffers(trimmed) if program.buffers else trimmed
+
+
+def _row_shape(output: Shape, group: int) -> Shape:
+    """One image's share of the output, without the axes of size 1 that global pooling leaves."""
+    if output[:1] != (group,) and group > 1:
+        raise ValueError(
+            f"the model's output has shape {output}, but must have a row for each image"
+        )
+    row = output[1:] if output[:1] == (group,) else output
+    return (math.prod(row),) if row and math.prod(row) == max(row) else row

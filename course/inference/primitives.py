@@ -1,0 +1,142 @@
+"""The few kinds of instruction that every ONNX operator is made of.
+
+Each has a NumPy reference, which is its definition, and a function that launches it on Tensors.
+Both take the instruction's inputs, then its attributes by name.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from course.data.notices import notice
+from course.ops import batched_products, layout, pointwise, pooling, reductions
+from course.ops.convolution.geometry import reference as conv2d_reference
+from course.ops.convolution.op import Convolution
+from course.ops.formulas import FORMULAS
+from course.ops.products.op import linear, matmul
+from course.ops.softmaxes import reference as softmax_reference
+from course.ops.softmaxes import softmax
+from course.runtime.annotations import Array
+from course.runtime.dtypes import convert
+from course.runtime.swapping import swapped
+from course.runtime.tensor import Tensor, tensor
+
+if TYPE_CHECKING:
+    from course.inference.program import Instruction
+
+
+class Primitive(NamedTuple):
+    reference: Callable[..., Any]
+    launch: Callable[..., Any] | None  # None: a view of its input
+
+
+def evaluate(instruction: "Instruction", inputs: Sequence[Array]) -> Array:
+    """The reference's result, in float64 where it does arithmetic."""
+    with np.errstate(all="ignore"):
+        return np.asarray(PRIMITIVES[instruction.op].reference(*inputs, **instruction.attributes))
+
+
+def as_images(x: Any) -> Any:
+    """All the axes before channel, height and width are the batch."""
+    return x.reshape(math.prod(x.shape[:-3]), *x.shape[-3:])
+
+
+def convolution_reference(x, weight, bias=None, residual=0, *, relu=False, **window: Any) -> Array:
+    images = conv2d_reference(as_images(x), weight, bias, **window)
+    result = images.reshape(x.shape[:-3] + images.shape[1:]) + residual
+    return np.asarray(np.maximum(result, 0) if relu else result)
+
+
+def launch_convolution(x, weight, bias=None, residual=None, *, out: Tensor, **options: Any) -> None:
+    """weight is a Tensor, or a Convolution that has packed it and the bias already."""
+    packed = weight if isinstance(weight, Convolution) else Convolution(weight, bias, **options)
+    packed(as_images(x), None if residual is None else as_images(residual), as_images(out))
+
+
+def dot_reference(a: Array, b: Array, bias: Any = 0, *, relu: bool = False) -> Array:
+    result = batched_products.reference(a, b) + bias
+    return np.asarray(np.maximum(result, 0) if relu else result)
+
+
+def launch_dot(a: Tensor, b: Tensor, *bias: Tensor, out: Tensor, relu: bool = False) -> None:
+    if b.ndim > 2:
+        if swapped("matmul"):
+            notice("a batched product stays with the library: your matmul takes two matrices")
+        batched_products.batched_matmul(a, b, out=out)
+        return
+    rows, result = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) for x in (a, out))
+    if bias or relu:
+        linear(rows, b, *bias, relu=relu, out=result)
+    else:
+        matmul(rows, b, out=result)
+
+
+def batch_norm_reference(x, scale, bias, mean, variance, *, epsilon: float) -> Array:
+    normalised = (x.astype(np.float64) - mean) / np.sqrt(variance.astype(np.float64) + epsilon)
+    return np.asarray(normalised * scale + bias)
+
+
+def launch_batch_norm(x, scale, bias, mean, variance, *, out: Tensor, epsilon: float) -> None:
+    apply = pointwise.elementwise
+    factor = apply("div", scale, apply("sqrt", apply("add", variance, epsilon)))
+    apply("mul_add", apply("sub", x, mean, out=out), factor, bias, out=out)
+
+
+def slice_reference(x: Array, *, starts: Any, steps: Any, dims: Any) -> Array:
+    indices = [a + step * np.arange(n) for a, step, n in zip(starts, steps, dims, strict=True)]
+    return np.asarray(x[np.ix_(*indices)])
+
+
+def pad_reference(x: Array, *, before: Any, after: Any, value: float) -> Array:
+    return np.pad(x, list(zip(before, after, strict=True)), constant_values=value)
+
+
+def launch_pad(x: Tensor, *, out: Tensor, before: Any, after: Any, value: float) -> None:
+    layout.broadcast_into(tensor(value, x.dtype), out)
+    layout.place_into(x, before, out)
+
+
+PRIMITIVES = {
+    **{
+        name: Primitive(
+            functools.partial(pointwise.reference, name),
+            functools.partial(pointwise.elementwise, name),
+        )
+        for name in FORMULAS
+    },
+    "relu": Primitive(
+        functools.partial(pointwise.reference, "relu"),
+        lambda x, out: pointwise.relu(x, out=out),
+    ),
+    "convolution": Primitive(convolution_reference, launch_convolution),
+    "dot": Primitive(dot_reference, launch_dot),
+    "batch_norm": Primitive(batch_norm_reference, launch_batch_norm),
+    "pooling": Primitive(pooling.reference, pooling.pool2d),
+    "reduce": Primitive(reductions.reference, reductions.reduce),
+    "softmax": Primitive(softmax_reference, softmax),
+    "convert": Primitive(lambda x, to: x.astype(to), lambda x, out, to: convert(x, to, out)),
+    "identity": Primitive(lambda x: x, None),
+    "reshape": Primitive(lambda x, dims: x.reshape(dims), None),
+    "transpose": Primitive(layout.permute_reference, layout.permute),
+    "broadcast": Primitive(
+        lambda x, dims: np.broadcast_to(x, dims), lambda x, out, dims: layout.broadcast_into(x, out)
+    ),
+    "slice": Primitive(
+        slice_reference,
+        lambda x, out, starts, steps, dims: layout.slice_into(x, starts, steps, out),
+    ),
+    "pad": Primitive(pad_reference, launch_pad),
+    "concat": Primitive(
+        lambda *parts, axis: layout.concatenate_reference(parts, axis),
+        lambda *parts, out, axis: layout.concatenate(parts, axis, out),
+    ),
+    "gather": Primitive(
+        lambda x, indices, axis: layout.gather_reference(
+            x, indices.clip(-x.shape[axis], x.shape[axis] - 1), axis
+        ),
+        lambda x, indices, out, axis: layout.gather_into(x, indices, axis, out),
+    ),
+}

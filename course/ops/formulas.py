@@ -1,0 +1,129 @@
+"""The table of elementwise functions: each in NumPy, then as a kernel computes it.
+
+Taichi calls a formula while it compiles, with expressions for arguments, and so inlines it.
+"""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import taichi as ti
+
+from course.ops import scalar_maths as maths
+from course.runtime.annotations import Array
+
+ROOT_HALF = math.sqrt(0.5)
+
+
+@dataclass(frozen=True)
+class Formula:
+    reference: Callable[..., Any]
+    on_floats: Callable[..., Any]
+    on_integers: Callable[..., Any] | None = None  # None: integers are converted to floats
+    gives_bool: bool = False
+
+    @cached_property
+    def arity(self) -> int:
+        return len(inspect.signature(self.on_floats).parameters)
+
+
+def _exact(formula: Callable[..., Any]) -> Formula:
+    """Plain arithmetic reads the same in NumPy and in Taichi."""
+    return Formula(formula, formula, formula)
+
+
+def _comparison(holds: Callable[[Any, Any], Any]) -> Formula:
+    return Formula(holds, lambda a, b: maths.ordered(holds(a, b), a, b), holds, gives_bool=True)
+
+
+def _quotient(a: Array, b: Array) -> Any:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _power(x: Array, y: Array) -> Any:
+    return x**y if x.dtype.kind == "f" else np.where((y < 0) & (abs(x) != 1), 0, x ** abs(y))
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    return ti.select(b == 0, 0, a - maths.whole_quotient(a, b) * b)
+
+
+def _tanh_gelu(x: Any, tanh: Callable[[Any], Any]) -> Any:
+    return x / 2 * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
+_erf = np.vectorize(math.erf, otypes=[float])
+
+FORMULAS = {
+    "add": _exact(lambda a, b: a + b),
+    "sub": _exact(lambda a, b: a - b),
+    "mul": _exact(lambda a, b: a * b),
+    "mul_add": _exact(lambda a, b, c: a * b + c),
+    "neg": Formula(np.negative, lambda x: -x, lambda x: 0 - x),
+    "abs": Formula(np.abs, abs, lambda x: ti.select(x < 0, 0 - x, x)),
+    "div": Formula(_quotient, lambda a, b: a / b, maths.whole_quotient),
+    "fmod": Formula(np.fmod, maths.float_remainder, _remainder),
+    "mod": Formula(
+        np.mod,
+        lambda a, b: maths.floored(maths.float_remainder(a, b), b),
+        lambda a, b: maths.floored(_remainder(a, b), b),
+    ),
+    "pow": Formula(_power, maths.power, maths.whole_power),
+    "max": Formula(np.maximum, maths.maximum, ti.max),
+    "min": Formula(np.minimum, maths.minimum, ti.min),
+    "clip": Formula(
+        lambda x, low, high: np.minimum(np.maximum(x, low), high),
+        lambda x, low, high: maths.or_nan(ti.min(ti.max(x, low), high), x),
+        lambda x, low, high: ti.min(ti.max(x, low), high),
+    ),
+    "sign": Formula(
+        np.sign,
+        lambda x: maths.or_nan(ti.math.sign(x), x),
+        lambda x: ti.select(x > 0, 1, ti.select(x < 0, -1, 0)),
+    ),
+    "floor": Formula(np.floor, lambda x: ti.floor(x)),
+    "ceil": Formula(np.ceil, lambda x: ti.ceil(x)),
+    "round": Formula(np.rint, maths.round_to_even),
+    "sqrt": Formula(np.sqrt, ti.sqrt),
+    "exp": Formula(np.exp, ti.exp),
+    "log": Formula(np.log, ti.log),
+    "sin": Formula(np.sin, ti.sin),
+    "cos": Formula(np.cos, ti.cos),
+    "erf": Formula(_erf, maths.erf),
+    "tanh": Formula(np.tanh, maths.tanh),
+    "sigmoid": Formula(lambda x: np.exp(-np.logaddexp(0, -x)), maths.sigmoid),
+    "softplus": Formula(lambda x: np.logaddexp(0, x), maths.softplus),
+    "relu": Formula(
+        lambda x: np.maximum(x, 0), lambda x: maths.maximum(x, 0.0), lambda x: ti.max(x, 0)
+    ),
+    "leaky_relu": Formula(
+        lambda x, slope: np.where(x < 0, slope * x, x),
+        lambda x, slope: ti.select(x < 0, slope * x, x),
+        lambda x, slope: ti.select(x < 0, slope * x, x),
+    ),
+    "elu": Formula(
+        lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x),
+        lambda x, alpha: ti.select(x < 0, alpha * maths.expm1(x), x),
+    ),
+    "hard_sigmoid": Formula(
+        lambda x, slope, offset: np.clip(slope * x + offset, 0, 1),
+        lambda x, slope, offset: maths.or_nan(ti.math.clamp(slope * x + offset, 0, 1), x),
+    ),
+    "gelu": Formula(
+        lambda x: x / 2 * (1 + _erf(x * ROOT_HALF)), lambda x: x / 2 * maths.erfc(-x * ROOT_HALF)
+    ),
+    "tanh_gelu": Formula(lambda x: _tanh_gelu(x, np.tanh), lambda x: _tanh_gelu(x, maths.tanh)),
+    "equal": _comparison(lambda a, b: a == b),
+    "less": _comparison(lambda a, b: a < b),
+    "less_equal": _comparison(lambda a, b: a <= b),
+    "isnan": Formula(np.isnan, ti.math.isnan, gives_bool=True),
+    "where": Formula(
+        np.where,
+        lambda chosen, a, b: ti.select(chosen != 0, a, b),
+        lambda chosen, a, b: ti.select(chosen != 0, a, b),
+    ),
+}
