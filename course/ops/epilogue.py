@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import taichi as ti
 
-from course.runtime.annotations import Floats3, Vector
+from course.runtime.annotations import Floats3, Template, Vector
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor
 
@@ -55,3 +55,30 @@ def _finish_all(out: Floats3, bias: Vector, residual: Vector, relu: ti.i32):
         index = (image * out.shape[1] + channel) * out.shape[2] + place
         total = out[image, channel, place]
         out[image, channel, place] = finish(total, channel, index, bias, residual, relu)
+
+
+@ti.func
+def finish_several(
+    totals: Template,
+    channels: Template,
+    indices: Template,
+    bias: Vector,
+    residual: Vector,
+    relu: ti.i32,
+):
+    """`finish` for a vector, in place. With no branch between them, a GPU overlaps the reads."""
+    if bias.shape[0] > 0:
+        totals += ti.Vector([bias[channels[i]] for i in ti.static(range(totals.n))])
+    if residual.shape[0] > 0:
+        totals += ti.Vector([residual[indices[i]] for i in ti.static(range(totals.n))])
+    if relu:
+        totals = ti.select(totals < 0, 0.0, totals)
+
+
+@ti.func
+def pick_row(sums: Template, index: ti.i32):
+    """sums[index, :]. An index known only at run time would push `sums` out of the registers."""
+    chosen = sums[0, :]
+    for row in ti.static(range(1, sums.n)):
+        chosen = ti.select(index == row, sums[row, :], chosen)
+    return chosen

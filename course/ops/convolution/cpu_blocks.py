@@ -7,7 +7,6 @@ A table of those offsets takes the place of im2col's copy.
 import numpy as np
 import taichi as ti
 
-from course.ops.convolution import packing
 from course.ops.convolution.geometry import Layout, LayoutStruct, Window, WindowStruct
 from course.ops.epilogue import Epilogue, finish
 from course.ops.padding import pad_zeros
@@ -19,11 +18,6 @@ from course.runtime.tensor import Tensor, empty
 
 PIXELS = 4  # a block is PIXELS × WIDTH outputs; each pixel's address takes a register too
 BLOCKS_A_TASK = 16
-
-
-def pack(weight: Tensor, groups: int) -> Tensor:
-    packed = packing.pack(weight, groups, channels=1, filters=WIDTH)
-    return packed.reshape(len(packed), -1, WIDTH)
 
 
 @ti.kernel
@@ -82,11 +76,11 @@ def register_block(
 
 
 def convolve(
-    x: Tensor, packed: Tensor, out: Tensor, layout: Layout, window: Window, epilogue: Epilogue
+    x: Tensor, panels: Tensor, out: Tensor, layout: Layout, window: Window, epilogue: Epilogue
 ) -> None:
     padded = pad_zeros(x, window.top, window.left, window.bottom, window.right)
     layout = layout._replace(height=padded.shape[2], width=padded.shape[3])
-    offsets = empty((packed.shape[1],), np.int32)
+    offsets = empty((panels.shape[1],), np.int32)
     launch(list_offsets, offsets, layout, window)
-    arrays = padded.reshape(-1), packed, offsets, out.reshape(-1)
+    arrays = padded.reshape(-1), panels, offsets, out.reshape(-1)
     launch(register_block, *arrays, layout, window, *epilogue.arguments(out))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from course.ops.convolution import cpu_blocks, gpu_tiles, plain
 from course.ops.convolution.geometry import Layout, Sizes, Window
+from course.ops.convolution.packing import pack
 from course.ops.epilogue import Epilogue
 from course.ops.padding import pad_zeros
 from course.ops.products.op import product
@@ -76,12 +77,13 @@ def _tiled(job: Job) -> None:
 
 def _fused(job: Job) -> None:
     """Adds the bias and the residual and applies ReLU before the sums leave the registers."""
-    packed = _tuned().pack(job.weight, job.layout.groups) if job.packed is None else job.packed
-    _tuned().convolve(job.x, packed, job.out, job.layout, job.window, job.epilogue)
-
-
-def _tuned() -> Any:
-    return gpu_tiles if current().is_gpu else cpu_blocks
+    on_gpu = current().is_gpu
+    if on_gpu and not gpu_tiles.fits(job.layout, job.window):
+        _im2col(job)  # very large filters or strides
+        return
+    panels = pack(job.weight, job.layout.groups) if job.packed is None else job.packed
+    convolve = gpu_tiles.convolve if on_gpu else cpu_blocks.convolve
+    convolve(job.x, panels, job.out, job.layout, job.window, job.epilogue)
 
 
 @ladder(
@@ -137,7 +139,7 @@ class Convolution:
         self._packed: Tensor | None = None
         if self._weight.size and not isinstance(weight, Tensor) and not self._has_few_filters():
             with not_recording():
-                self._packed = _tuned().pack(self._weight, self._groups)
+                self._packed = pack(self._weight, self._groups)
 
     def output_shape(self, x_shape: tuple[int, ...]) -> tuple[int, int, int, int]:
         outputs, inputs, *filter_size = self._weight.shape

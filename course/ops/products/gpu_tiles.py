@@ -6,73 +6,74 @@ at a time. At each step a thread reads 8 + 8 values from shared memory for 64 mu
 
 import taichi as ti
 
-from course.ops.epilogue import Epilogue, finish
+from course.ops.epilogue import Epilogue, finish_several, pick_row
 from course.ops.padding import pad_zeros
 from course.runtime.annotations import Matrix, QuadMatrix, Template, Vector
 from course.runtime.binding import Kernel
 from course.runtime.launch import launch, shares, stretches
 from course.runtime.tensor import Tensor
 
-TILE, DEPTH, THREADS, SUMS = 128, 8, 256, 8
+TILE, DEPTH, THREADS, SUMS = 128, 16, 256, 8
 SKEW = 4  # a's tile is written down its columns; longer rows spread a column over the banks
+UNROLLED = 2  # steps; more gains little, and takes seconds to compile
 LONGEST_SUM = 8192  # for one launch
-UNROLL = True
+WARP = 1
 
 
 @ti.func
-def place(lane: ti.i32, index: Template) -> ti.i32:
-    """Where in the tile a thread's index-th row or column lies: in two runs of four.
+def seat(lane: ti.i32):
+    """A thread's row and column in the block. A warp sits 4 × 8, and so shares most reads."""
+    if ti.static(WARP):
+        return (lane >> 6) * 4 + (lane >> 4 & 1) * 2 + (lane & 1), (lane >> 5 & 1) * 8 + (
+            lane >> 1 & 7
+        )
+    else:
+        return lane >> 4, lane & 15
+
+
+@ti.func
+def places(position: ti.i32):
+    """The rows or the columns of the tile that a seat computes: two runs of four.
 
     Shared memory gives four neighbours in one read, and then the threads' reads are neighbours too.
     """
-    return index // 4 * (TILE // 2) + lane * 4 + index % 4
+    return position * 4 + ti.Vector([i // 4 * (TILE // 2) + i % 4 for i in ti.static(range(SUMS))])
 
 
 @ti.func
-def multiply_step(a_tile: Template, b_tile: Template, sums: Template, k: ti.i32, lane: ti.i32):
-    from_a = ti.Vector([a_tile[k, place(lane >> 4, i)] for i in ti.static(range(SUMS))])
-    from_b = ti.Vector([b_tile[k, place(lane & 15, i)] for i in ti.static(range(SUMS))])
-    sums += from_a.outer_product(from_b)
+def multiply_tiles(sums: Template, a_tile: Template, b_tile: Template, lane: ti.i32):
+    y, x = seat(lane)
+    rows, columns = places(y), places(x)
+    for turn in range(DEPTH // UNROLLED):
+        for step in ti.static(range(UNROLLED)):
+            k = turn * UNROLLED + step
+            from_a = ti.Vector([a_tile[k, rows[i]] for i in ti.static(range(SUMS))])
+            from_b = ti.Vector([b_tile[k, columns[i]] for i in ti.static(range(SUMS))])
+            sums += from_a.outer_product(from_b)
 
 
 @ti.func
-def multiply_tiles(a_tile: Template, b_tile: Template, sums: Template, lane: ti.i32):
-    if ti.static(UNROLL):
-        for k in ti.static(range(DEPTH)):
-            multiply_step(a_tile, b_tile, sums, k, lane)
-    else:
-        for k in range(DEPTH):
-            multiply_step(a_tile, b_tile, sums, k, lane)
+def tile_corner(thread: ti.i32, out: Template):
+    block, across = ti.raw_div(thread, THREADS), ti.raw_div(out.shape[1] + TILE - 1, TILE)
+    return ti.raw_div(block, across) * TILE, ti.raw_mod(block, across) * TILE
 
 
 @ti.func
 def store_sums(
-    sums: Template,
-    out: Template,
-    top: ti.i32,
-    left: ti.i32,
-    lane: ti.i32,
-    bias: Vector,
-    residual: Vector,
-    relu: ti.i32,
+    sums: Template, out: Template, thread: ti.i32, bias: Vector, residual: Vector, relu: ti.i32
 ):
-    for i in ti.static(range(SUMS)):
-        row = top + place(lane >> 4, i)
-        done = sums[i, :]
-        for j in range(SUMS):
-            column = left + place(lane & 15, j)
-            if row < out.shape[0] and column < out.shape[1]:
-                index = row * out.shape[1] + column
-                out[row, column] = finish(pick(done, j), column, index, bias, residual, relu)
-
-
-@ti.func
-def pick(values: Template, index: ti.i32) -> ti.f32:
-    """values[index], for an index known only at run time, without leaving the registers."""
-    chosen = values[0]
-    for i in ti.static(range(1, values.n)):
-        chosen = ti.select(index == i, values[i], chosen)
-    return chosen
+    top, left = tile_corner(thread, out)
+    y, x = seat(thread & (THREADS - 1))
+    columns = left + places(x)
+    inside = ti.min(columns, out.shape[1] - 1)
+    for i in range(SUMS):
+        row = top + y * 4 + (i >> 2) * (TILE // 2) + (i & 3)
+        if row < out.shape[0]:
+            done, indices = pick_row(sums, i), row * out.shape[1] + inside
+            finish_several(done, inside, indices, bias, residual, relu)
+            for j in ti.static(range(SUMS)):
+                if columns[j] < out.shape[1]:
+                    out[row, columns[j]] = done[j]
 
 
 @ti.kernel
@@ -90,23 +91,50 @@ def register_tile(
 ):
     ti.loop_config(block_dim=THREADS)
     for thread in range(first, last):
-        block, lane = thread // THREADS, thread & (THREADS - 1)
-        across = (out.shape[1] + TILE - 1) // TILE
-        top, left = block // across * TILE, block % across * TILE
+        lane = thread & (THREADS - 1)
+        top, left = tile_corner(thread, out)
         a_tile = ti.simt.block.SharedArray((DEPTH, TILE + SKEW), ti.f32)
         b_tile = ti.simt.block.SharedArray((DEPTH, TILE), ti.f32)
         sums = ti.Matrix.zero(ti.f32, SUMS, SUMS)
-        column = ti.min(left + lane % TILE, b.shape[1] - 1)  # sums past the edge are not stored
         for step in range(start // DEPTH, stop // DEPTH):
             for turn in ti.static(range(TILE * DEPTH // THREADS)):
                 item = turn * THREADS + lane
-                row = ti.min(top + item // DEPTH, a.shape[0] - 1)
-                a_tile[item % DEPTH, item // DEPTH] = a[row, step * DEPTH + item % DEPTH]
-                b_tile[item // TILE, item % TILE] = b[step * DEPTH + item // TILE, column]
+                i, k = ti.raw_div(item, DEPTH), item & (DEPTH - 1)
+                a_tile[k, i] = a[ti.min(top + i, a.shape[0] - 1), step * DEPTH + k]
+                k, j = ti.raw_div(item, TILE), item & (TILE - 1)
+                b_tile[k, j] = b[step * DEPTH + k, ti.min(left + j, b.shape[1] - 1)]
             ti.simt.block.sync()
-            multiply_tiles(a_tile, b_tile, sums, lane)
+            multiply_tiles(sums, a_tile, b_tile, lane)
             ti.simt.block.sync()
-        store_sums(sums, out, top, left, lane, bias, residual, relu)
+        store_sums(sums, out, thread, bias, residual, relu)
+
+
+@ti.func
+def fetch_quads(
+    from_a: Template,
+    from_b: Template,
+    a: Template,
+    b: Template,
+    top: ti.i32,
+    left: ti.i32,
+    k: ti.i32,
+    lane: ti.i32,
+):
+    """This thread's share of the tiles that start at k. Sums past an edge are never stored."""
+    row, quad = top + (lane >> 1), (left >> 2) + (lane & 31)
+    for turn in ti.static(range(DEPTH // 8)):
+        from_a[turn, :] = a[ti.min(row, a.shape[0] - 1), (k >> 2) + turn * 2 + (lane & 1)]
+        from_b[turn, :] = b[k + turn * 8 + (lane >> 5), ti.min(quad, b.shape[1] - 1)]
+
+
+@ti.func
+def fill_tiles(
+    a_tile: Template, b_tile: Template, from_a: Template, from_b: Template, lane: ti.i32
+):
+    for turn, i in ti.static(ti.ndrange(DEPTH // 8, 4)):
+        a_tile[turn * 8 + (lane & 1) * 4 + i, lane >> 1] = from_a[turn, i]
+    for turn, i in ti.static(ti.ndrange(DEPTH // 8, 4)):
+        b_tile[turn * 8 + (lane >> 5), (lane & 31) * 4 + i] = from_b[turn, i]
 
 
 @ti.kernel
@@ -124,27 +152,24 @@ def vectorised(
 ):
     ti.loop_config(block_dim=THREADS)
     for thread in range(first, last):
-        block, lane = thread // THREADS, thread & (THREADS - 1)
-        across = (out.shape[1] + TILE - 1) // TILE
-        top, left = block // across * TILE, block % across * TILE
+        lane = thread & (THREADS - 1)
+        top, left = tile_corner(thread, out)
         a_tile = ti.simt.block.SharedArray((DEPTH, TILE + SKEW), ti.f32)
         b_tile = ti.simt.block.SharedArray((DEPTH, TILE), ti.f32)
         sums = ti.Matrix.zero(ti.f32, SUMS, SUMS)
-        # Each thread carries one quad of a and one of b into every pair of tiles.
-        a_row, a_quad, b_row, b_quad = lane >> 1, lane & 1, lane >> 5, lane & 31
-        row = ti.min(top + a_row, a.shape[0] - 1)
-        quad = ti.min(left // 4 + b_quad, b.shape[1] - 1)
-        next_a, next_b = a[row, start // 4 + a_quad], b[start + b_row, quad]
+        next_a, next_b = (
+            ti.Matrix.zero(ti.f32, DEPTH // 8, 4),
+            ti.Matrix.zero(ti.f32, DEPTH // 8, 4),
+        )
+        fetch_quads(next_a, next_b, a, b, top, left, start, lane)
         for step in range(start // DEPTH, stop // DEPTH):
-            for i in ti.static(range(4)):
-                a_tile[a_quad * 4 + i, a_row] = next_a[i]
-                b_tile[b_row, b_quad * 4 + i] = next_b[i]
+            fill_tiles(a_tile, b_tile, next_a, next_b, lane)
             ti.simt.block.sync()
-            k = ti.min((step + 1) * DEPTH, stop - DEPTH)  # these reads overlap the arithmetic
-            next_a, next_b = a[row, (k >> 2) + a_quad], b[k + b_row, quad]
-            multiply_tiles(a_tile, b_tile, sums, lane)
+            ahead = ti.min((step + 1) * DEPTH, stop - DEPTH)
+            fetch_quads(next_a, next_b, a, b, top, left, ahead, lane)  # arrives as we multiply
+            multiply_tiles(sums, a_tile, b_tile, lane)
             ti.simt.block.sync()
-        store_sums(sums, out, top, left, lane, bias, residual, relu)
+        store_sums(sums, out, thread, bias, residual, relu)
 
 
 def multiply(a: Tensor, b: Tensor, out: Tensor, epilogue: Epilogue) -> None:
@@ -164,6 +189,5 @@ def _launch(kernel: Kernel, a: Tensor, b: Tensor, out: Tensor, epilogue: Epilogu
     threads = -(-out.shape[0] // TILE) * -(-out.shape[1] // TILE) * THREADS
     for start, stop in stretches(len(b), LONGEST_SUM):
         ending = epilogue.for_stretch(out, start == 0, stop == len(b)).arguments(out)
-        steps = (stop - start) // DEPTH * (DEPTH + 2) + SUMS * (SUMS + 1)
-        for first, last in shares(threads, steps):
+        for first, last in shares(threads, stop - start + 2 * SUMS):
             launch(kernel, a, b, out, first, last, start, stop, *ending)

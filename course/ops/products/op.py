@@ -99,8 +99,7 @@ def product(
 
 
 def _fastest(rows: int, inner: int, columns: int) -> str:
-    backend = current()
-    if not backend.is_gpu:
+    if not current().is_gpu:
         narrow = min(rows, columns) == 1 or rows * inner * columns <= 4096  # not worth packing b
         return "coalesced" if narrow and inner <= 4096 else "register_block"
     thin = min(rows, columns) < plain.TILE
@@ -108,4 +107,4 @@ def _fastest(rows: int, inner: int, columns: int) -> str:
         return "coalesced"
     if rows * columns < FEWEST_TILES * gpu_tiles.TILE**2 and inner <= gpu_tiles.LONGEST_SUM:
         return "shared_tile"
-    return "vectorised" if backend.name == "cuda" else "register_tile"
+    return "vectorised"
