@@ -3,7 +3,6 @@
 `store` is `store_loss` or `store_gradient`, and what it stores is multiplied by `scale`.
 """
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ import taichi as ti
 from course.losses.exponential import builtin_exp
 from course.losses.ranks import INFINITY
 from course.losses.summaries import ABREAST, abreast, in_two_passes, rescaled, summarise
+from course.losses.teams import FEWEST_LANES, TEAM_BLOCK, subgroup_launches
 from course.ops.subgroup import WARP, subgroup_size
 from course.runtime.annotations import AnyMatrix, IntMatrix, IntVector, Matrix, Template
 from course.runtime.backend import current
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 else:
     Results = ti.types.ndarray()  # a vector of losses, or a matrix of slopes
 
-BLOCK = 128  # threads; a multiple of every subgroup size
-FEWEST_LANES = 4
 PIECE = 4096  # columns
 MOST_CLASSES = PIECE * PIECE  # so that a row has no more pieces than a piece has columns
 NARROW = 32  # classes, up to which a row is too short to share out among lanes
@@ -71,7 +69,7 @@ def _subgroup_per_row(
     last: ti.i32,
     threads: ti.i32,
 ):
-    ti.loop_config(block_dim=BLOCK)
+    ti.loop_config(block_dim=TEAM_BLOCK)
     for thread in range(threads):
         classes, lanes = logits.shape[1], subgroup_size()
         row, lane = first + thread // lanes, thread % lanes
@@ -90,7 +88,7 @@ def _summarise_pieces(
     last: ti.i32,
     threads: ti.i32,
 ):
-    ti.loop_config(block_dim=BLOCK)
+    ti.loop_config(block_dim=TEAM_BLOCK)
     for thread in range(threads):
         pieces, lanes = bests.shape[1], subgroup_size()
         job, lane = first + thread // lanes, thread % lanes
@@ -126,7 +124,7 @@ def _store_pieces(
     last: ti.i32,
     threads: ti.i32,
 ):
-    ti.loop_config(block_dim=BLOCK)
+    ti.loop_config(block_dim=TEAM_BLOCK)
     for thread in range(threads):
         pieces, lanes = bests.shape[1], subgroup_size()
         job, lane = first + thread // lanes, thread % lanes
@@ -141,15 +139,6 @@ def _store_pieces(
 def _subgroup_steps(columns: int) -> int:
     """The most loop steps that a lane takes to summarise these columns and store their results."""
     return 2 * columns // FEWEST_LANES + 2 * WARP
-
-
-def _subgroup_launches(jobs: int, steps: int) -> Iterator[tuple[int, int, int]]:
-    """(first job, last job, threads): a warp for each job. A wider subgroup takes several."""
-    if not current().is_gpu:
-        yield 0, jobs, jobs
-        return
-    for first, last in shares(jobs * WARP, min(steps, MOST_STEPS)):
-        yield first // WARP, last // WARP, -(-(last - first) // BLOCK) * BLOCK
 
 
 def thread_per_row(
@@ -170,7 +159,7 @@ def subgroup_per_row(
     rows, classes = logits.shape
     steps = _subgroup_steps(classes)
     refuse_long_threads("subgroup_per_row", 1, steps)
-    for part in _subgroup_launches(rows, steps):
+    for part in subgroup_launches(rows, steps):
         launch(_subgroup_per_row, logits, targets, out, scale, store, *part)
 
 
@@ -189,7 +178,7 @@ def split_rows(logits: Tensor, targets: Tensor, out: Tensor, scale: float, store
     rows, classes = logits.shape
     pieces = -(-classes // PIECE)
     bests, totals = empty((rows, pieces), np.int32), empty((rows, pieces))
-    parts = list(_subgroup_launches(rows * pieces, _subgroup_steps(PIECE) + 2 * pieces))
+    parts = list(subgroup_launches(rows * pieces, _subgroup_steps(PIECE) + 2 * pieces))
     for part in parts:
         launch(_summarise_pieces, logits, bests, totals, *part)
     for part in parts:

@@ -1,0 +1,82 @@
+"""The backward pass of a fully connected layer, and the step that follows it, in float32.
+
+With y = x·W + b, and g the gradient of the loss by y:  dX = g·Wᵀ,  dW = xᵀ·g,  db = Σ rows of g.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import taichi as ti
+
+from course import ops
+from course.data.supervised import check_rate
+from course.losses.ranks import INFINITY, rank, replace_if
+from course.runtime.annotations import Array, Vector
+from course.runtime.arguments import FLOAT32, Input, deliver, floats
+from course.runtime.launch import launch
+from course.runtime.tensor import Tensor, empty
+
+
+def input_gradient(weight: Tensor, grad: Tensor) -> Tensor:
+    grad_x: Tensor = ops.matmul(grad, ops.transpose(weight))
+    return grad_x
+
+
+def parameter_gradients(x: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
+    return ops.matmul(ops.transpose(x), grad), ops.sum(grad, axis=0)
+
+
+def backward(x: Input, weight: Input, grad: Input) -> tuple[Any, Any, Any]:
+    """The gradients by x, weight and bias, given `grad`, the gradient by x·weight + bias.
+
+    x is N × in or N×C×H×W, weight is [in, out], and grad is N × out. If the layer has a ReLU, pass
+    grad through `relu_backward` first.
+    """
+    inputs, weights, slopes = floats(x, "x"), floats(weight, "weight", 2), floats(grad, "grad", 2)
+    width, outputs = weights.shape
+    if inputs.ndim < 2 or math.prod(inputs.shape[1:]) != width:
+        raise ValueError(f"x has shape {inputs.shape}, but must be N × {width}, to match weight")
+    if slopes.shape != (len(inputs), outputs):
+        raise ValueError(f"grad has shape {slopes.shape}, but must have {(len(inputs), outputs)}")
+    grad_x = input_gradient(weights, slopes).reshape(inputs.shape)
+    grad_weight, grad_bias = parameter_gradients(inputs.reshape(len(inputs), width), slopes)
+    given = x, weight, grad
+    return deliver(grad_x, *given), deliver(grad_weight, *given), deliver(grad_bias, *given)
+
+
+@ti.kernel
+def _relu_backward(y: Vector, grad: Vector, out: Vector):
+    for i in y:
+        out[i] = replace_if(not 0 < rank(y[i]) <= INFINITY, 0, grad[i])
+
+
+def relu_backward(y: Input, grad: Input) -> Any:
+    """grad where y > 0, and 0 elsewhere. y may be the ReLU's output or its input."""
+    values, slopes = floats(y, "y"), floats(grad, "grad")
+    if slopes.shape != values.shape:
+        raise ValueError(f"grad has shape {slopes.shape}, but must have y's, {values.shape}")
+    result = empty(values.shape)
+    launch(_relu_backward, values.reshape(-1), slopes.reshape(-1), result.reshape(-1))
+    return deliver(result, y, grad)
+
+
+@ti.kernel
+def _descend(parameter: Vector, grad: Vector, rate: ti.f32):
+    for i in parameter:
+        parameter[i] = parameter[i] - rate * grad[i]
+
+
+def sgd_step(parameter: Tensor | Array, grad: Input, learning_rate: float) -> None:
+    """parameter −= learning_rate · grad, in place. parameter is a float32 Tensor or array."""
+    rate = check_rate("learning_rate", learning_rate, zero=True)
+    if not isinstance(parameter, Tensor | np.ndarray) or parameter.dtype != FLOAT32:
+        kind = getattr(parameter, "dtype", type(parameter).__name__)
+        raise TypeError(f"parameter is {kind}, but must be a Tensor or an ndarray of float32")
+    if isinstance(parameter, np.ndarray) and not parameter.flags.writeable:
+        raise ValueError("parameter is read-only, but is updated in place")
+    values, slopes = floats(parameter, "parameter"), floats(grad, "grad")
+    if slopes.shape != values.shape:
+        raise ValueError(f"grad has shape {slopes.shape}, but must have {values.shape}")
+    launch(_descend, values.reshape(-1), slopes.reshape(-1), rate)
+    deliver(values, out=parameter)
