@@ -188,6 +188,7 @@ def _warn_of_a_rise(losses: Array) -> None:
 
 
 def _cure() -> str:
+    cure = "Lower learning_rate, or standardise X to mean 0 and standard deviation 1"
     if swapped("logreg_gradient"):
-        return "Test your kernel with course.check, or lower learning_rate"
-    return "Lower learning_rate, or standardise X to mean 0 and standard deviation 1"
+        cure += ". Test your kernel with course.check, too"
+    return cure
