@@ -1,0 +1,113 @@
+"""What a `Word2Vec` has learned: kept on the host, so that it outlives a change of backend."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from course.data.notices import listed
+from course.data.saved import read_model, write_model
+from course.runtime.annotations import Array
+from course.runtime.tensor import tensor
+from course.skipgram.objective import Objective
+from course.skipgram.pair_update import infer
+from course.skipgram.settings import Settings
+from course.skipgram.subsampling import keep_chances
+from course.skipgram.training import Training
+from course.skipgram.vectors import WordVectors
+
+LARGEST_SANE_WEIGHT = 1e4  # trained weights are near 1
+INFERENCE_PASSES = 20
+INFERENCE_PUSH = 0.5  # the first pass's rate, shared among the words
+SETTING_KINDS = {"hs": bool, "sample": float, "alpha": float}  # the rest are integers
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    settings: Settings
+    objective: Objective
+    vectors: WordVectors
+    outputs: Array
+
+    @classmethod
+    def of(cls, training: Training) -> "Learned":
+        syn0, outputs = training.tables()
+        if not all(max(t.max(), -t.min()) < LARGEST_SANE_WEIGHT for t in (syn0, outputs)):
+            raise ValueError(f"training diverged with alpha={training.settings.alpha}; lower it")
+        vectors = WordVectors(training.corpus.words[: len(syn0)], syn0)
+        return cls(training.settings, training.objective, vectors, outputs)
+
+    @property
+    def syn1neg(self) -> Array:
+        return self.outputs[: self.objective.word_rows]
+
+    @property
+    def syn1(self) -> Array:
+        return self.outputs[self.objective.word_rows :]
+
+    @cached_property
+    def _chances(self) -> Array:
+        return keep_chances(self.objective.counts, self.settings.sample)
+
+    def infer(self, words: Sequence[str]) -> Array:
+        """Descend from zero, with the tables frozen, until the vector predicts the words."""
+        rows = [self.vectors.index(word) for word in words if word in self.vectors]
+        if not rows:
+            raise ValueError(f"words has no word that the model knows: [{listed(words)}]")
+        rows, repeats = np.unique(rows, return_counts=True)
+        weights = repeats * self._chances[rows]  # what subsampling would leave, on average
+        objective, vector = self.objective, tensor(np.zeros(self.settings.vector_size, np.float32))
+        syn0, syn1, syn1neg = map(tensor, (self.vectors.matrix, self.syn1, self.syn1neg))
+        noise, random = tensor(objective.noise_table), np.random.default_rng(self.settings.seed)
+        for remaining in range(INFERENCE_PASSES, 0, -1):
+            infer(
+                vector,
+                syn0,
+                alpha=INFERENCE_PUSH * remaining / INFERENCE_PASSES * weights / weights.sum(),
+                precise=True,
+                syn1=syn1,
+                indices=objective.paths.indices[rows],
+                codes=objective.paths.codes[rows],
+                syn1neg=syn1neg,
+                neg_table=noise,
+                ng_starter=rows,
+                ns_rounds=objective.negative,
+                random_value=random.integers(2**63, size=len(rows)),
+            )
+        return vector.numpy()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        settings = dataclasses.asdict(self.settings)
+        settings |= {"hs": self.objective.hs, "words": self.vectors.words}
+        tables = {"syn0": self.vectors.matrix, "syn1neg": self.syn1neg, "syn1": self.syn1}
+        write_model(path, "Word2Vec", settings, {"counts": self.objective.counts, **tables})
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Learned":
+        saved = read_model(path, "Word2Vec")
+        names = [field.name for field in dataclasses.fields(Settings) if field.name != "version"]
+        values = {name: saved.setting(name, SETTING_KINDS.get(name, int)) for name in names}
+        words = saved.setting("words", list)
+        counts = saved.array("counts", (len(words),), np.int64)
+        objective = Objective(counts, values["negative"], values["hs"])
+        syn0, syn1neg, syn1 = (
+            saved.array(name, (rows, values["vector_size"]), np.float32)
+            for name, rows in [
+                ("syn0", len(words)),
+                ("syn1neg", objective.word_rows),
+                ("syn1", objective.rows - objective.word_rows),
+            ]
+        )
+        outputs = np.concatenate([syn1neg, syn1])
+        if len(words) < 2 or counts.min() < 1 or counts.sum(dtype=np.float64) > 2**62:
+            raise saved.damaged("it needs two words or more, each with a count above 0")
+        if not np.isfinite(outputs).all():
+            raise saved.damaged("an output row is not finite")
+        try:
+            settings = Settings(**values, version=saved.settings.get("version"))
+            return cls(settings, objective, WordVectors(words, syn0), outputs)
+        except (TypeError, ValueError) as error:
+            raise saved.damaged(str(error)) from None

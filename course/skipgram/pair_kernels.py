@@ -1,0 +1,196 @@
+"""The kernels of `update`: libnd4j's generator, and its visits, in any float dtype.
+
+A worker is one thread, which does everything in order. Its work is a list of turns: for each of
+its pairs, one for each visit and one to move the input. The error vector lives in memory, so a
+launch can stop after any turn and the next can carry on.
+"""
+
+import taichi as ti
+
+from course.runtime.annotations import AnyMatrix, AnyVector, IntMatrix, IntVector, Template
+from course.runtime.dtypes import element_type, load_float, store_float
+from course.skipgram.reference import EDGE, INCREMENT, MULTIPLIER
+
+SKIP = -1  # the row of a visit that is not made
+UNROLL = 8  # columns for each step of a loop
+HALVINGS, TERMS = 5, 12  # enough for every digit of a float64 exponential between −6 and 6
+
+
+@ti.func
+def _noise_row(state: ti.u64, neg_table: Template, words: ti.i32) -> ti.i32:
+    shifted = ti.bit_cast(state, ti.i64) >> 16
+    distance = ti.cast(ti.select(shifted < 0, -shifted, shifted), ti.u64)
+    entry = neg_table[ti.cast(distance % ti.cast(neg_table.shape[0], ti.u64), ti.i32)]
+    row, rough = SKIP, ti.cast(entry, ti.f32)
+    if not ti.math.isnan(rough) and -1 < rough < 2.0**31:  # or the next cast is undefined
+        row = ti.cast(entry, ti.i32)
+    if not 0 <= row < words:
+        row = SKIP
+        if words > 1:
+            row = ti.cast(state % ti.cast(words - 1, ti.u64), ti.i32) + 1
+    return row
+
+
+@ti.kernel
+def draw_negatives(
+    states: AnyVector,
+    next_states: AnyVector,
+    neg_table: AnyVector,
+    words: ti.i32,
+    positive_column: ti.i32,
+    first: ti.i32,
+    last: ti.i32,
+    rows: IntMatrix,
+):
+    """Fill the columns after the positive. A draw that equals it is dropped, not replaced."""
+    for n in range(first, last):
+        state = states[n]
+        for column in range(positive_column + 1, rows.shape[1]):
+            state = state * ti.u64(MULTIPLIER) + ti.u64(INCREMENT)
+            row = _noise_row(state, neg_table, words)
+            rows[n, column] = row if row != rows[n, positive_column] else SKIP
+        next_states[n] = state
+
+
+@ti.func
+def _get(table: Template, row: ti.i32, k: ti.i32):
+    if ti.static(element_type(table) == ti.f64):
+        return table[row, k]
+    else:
+        return load_float(table, ti.Vector([row, k]))
+
+
+@ti.func
+def _add(table: Template, row: ti.i32, k: ti.i32, change: Template):
+    if ti.static(element_type(table) == ti.f64):
+        table[row, k] = table[row, k] + change
+    else:
+        store_float(table, ti.Vector([row, k]), _get(table, row, k) + change)
+
+
+@ti.func
+def _exp(x: Template, real: Template):
+    """Vulkan has no float64 exp. But eˣ = (e^(x/32))³², and for so small a power a series does."""
+    if ti.static(real == ti.f32):
+        return ti.exp(x)
+    else:
+        series = ti.cast(1, real)
+        for term in ti.static(range(TERMS, 0, -1)):
+            series = 1 + series * x / (term * 2**HALVINGS)
+        for _ in ti.static(range(HALVINGS)):
+            series = series * series
+        return series
+
+
+@ti.func
+def _miss(score: Template, label: ti.i32, on_path: bool, exp_table: Template):
+    """label − σ(score), or 0 for a visit that is skipped. An empty table asks for the true σ."""
+    real = ti.static(element_type(exp_table))
+    miss, entries = ti.cast(0, real), exp_table.shape[0]
+    if not (ti.math.isnan(score) or ti.math.isinf(score)):
+        if score > EDGE or score < -EDGE:
+            if not on_path:
+                miss = ti.cast(label - ti.select(score > 0, 1, 0), real)
+        elif entries == 0:
+            if score < EDGE or not on_path:
+                miss = label - 1 / (1 + _exp(-score, real))
+        elif score < EDGE:
+            slot = ti.cast((score + EDGE) * (ti.cast(entries, real) / (2 * EDGE)), ti.i32)
+            if slot < entries:
+                miss = label - exp_table[slot]
+    return miss
+
+
+@ti.func
+def _dot(a: Template, i: ti.i32, b: Template, j: ti.i32, real: Template):
+    sums = ti.Vector.zero(real, UNROLL)
+    for piece in range((a.shape[1] + UNROLL - 1) // UNROLL):
+        for q in ti.static(range(UNROLL)):
+            k = piece * UNROLL + q
+            if k < a.shape[1]:
+                sums[q] = sums[q] + _get(a, i, k) * _get(b, j, k)
+    return sums.sum()
+
+
+@ti.func
+def _push(
+    syn0: Template,
+    word: ti.i32,
+    table: Template,
+    row: ti.i32,
+    gain: Template,
+    errors: Template,
+    worker: ti.i32,
+    frozen: ti.i32,
+):
+    """e += g·u, then u += g·v."""
+    for piece in range((syn0.shape[1] + UNROLL - 1) // UNROLL if gain != 0 else 0):
+        for q in ti.static(range(UNROLL)):
+            k = piece * UNROLL + q
+            if k < syn0.shape[1]:
+                errors[worker, k] = errors[worker, k] + gain * _get(table, row, k)
+                if frozen == 0:
+                    _add(table, row, k, gain * _get(syn0, word, k))
+
+
+@ti.func
+def _move_input(syn0: Template, word: ti.i32, errors: Template, worker: ti.i32):
+    """v += e, and e starts again from zero."""
+    for piece in range((syn0.shape[1] + UNROLL - 1) // UNROLL):
+        for q in ti.static(range(UNROLL)):
+            k = piece * UNROLL + q
+            if k < syn0.shape[1]:
+                _add(syn0, word, k, errors[worker, k])
+                errors[worker, k] = 0
+
+
+@ti.kernel
+def take_turns(
+    syn0: AnyMatrix,
+    syn1: AnyMatrix,
+    syn1neg: AnyMatrix,
+    errors: AnyMatrix,
+    exp_table: AnyVector,
+    targets: IntVector,
+    rows: IntMatrix,
+    labels: IntMatrix,
+    alphas: AnyVector,
+    path_length: ti.i32,
+    frozen: ti.i32,
+    spacing: ti.i32,
+    start: ti.i32,
+    stop: ti.i32,
+):
+    """Worker w has pairs w, w + workers, and so on. A pair's path comes first among its `rows`."""
+    real = ti.static(element_type(errors))
+    for thread in range(errors.shape[0] * spacing):
+        if thread % spacing != 0:
+            continue
+        worker, visits = thread // spacing, rows.shape[1]
+        for turn in range(start, stop):
+            n, visit = turn // (visits + 1) * errors.shape[0] + worker, turn % (visits + 1)
+            if n >= rows.shape[0]:
+                break
+            word = targets[n]
+            if visit == visits:
+                if frozen == 0:
+                    _move_input(syn0, word, errors, worker)
+            elif rows[n, visit] != SKIP:
+                row, label = rows[n, visit], labels[n, visit]
+                if visit < path_length:
+                    miss = _miss(_dot(syn0, word, syn1, row, real), label, True, exp_table)
+                    _push(syn0, word, syn1, row, miss * alphas[n], errors, worker, frozen)
+                else:
+                    miss = _miss(_dot(syn0, word, syn1neg, row, real), label, False, exp_table)
+                    _push(syn0, word, syn1neg, row, miss * alphas[n], errors, worker, frozen)
+
+
+@ti.kernel
+def move_inference_vector(vector: AnyMatrix, errors: AnyMatrix):
+    """Every pair saw the same vector. Now it takes the sum of their errors."""
+    for k in range(vector.shape[1]):
+        total = ti.cast(0, element_type(errors))
+        for worker in range(errors.shape[0]):
+            total = total + errors[worker, k]
+            errors[worker, k] = 0
+        _add(vector, 0, k, total)

@@ -1,0 +1,123 @@
+"""How good are the vectors? Two standard tests, scored as gensim scores them, ignoring case."""
+
+import csv
+import io
+import math
+import os
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from course.data.shipped import bundled
+from course.data.unpacking import decoding, only_file
+from course.runtime.annotations import Array
+
+WORDS_CONSIDERED = 300_000  # the first, which are the commonest
+COSINES_AT_ONCE = 1 << 24
+
+
+@dataclass(frozen=True)
+class Score:
+    """`value` covers the `used` items, of `total`, whose words all have vectors."""
+
+    value: float
+    used: int
+    total: int
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} on {self.used:,} of {self.total:,}"
+
+
+def similarity(
+    words: Sequence[str], units: Array, path: str | os.PathLike[str] | None, encoding: str
+) -> Score:
+    """The value is NaN if there are not two different ratings and cosines to compare."""
+    pairs, rows = list(_rated_pairs(path or bundled("wordsim353.tsv"), encoding)), _rows(words)
+    known = [(rows[a], rows[b], rating) for a, b, rating in pairs if a in rows and b in rows]
+    cosines = _ranks([float(units[a] @ units[b]) for a, b, _ in known])
+    ratings = _ranks([rating for _, _, rating in known])
+    varied = len(known) > 1 and cosines.std() > 0 and ratings.std() > 0
+    value = float(np.corrcoef(cosines, ratings)[0, 1]) if varied else math.nan
+    return Score(value, len(known), len(pairs))
+
+
+def analogies(
+    words: Sequence[str], units: Array, path: str | os.PathLike[str] | None, encoding: str
+) -> Score:
+    """For a : b :: c : d, is d the nearest word to b − a + c, apart from those three?"""
+    questions = list(_questions(path or bundled("questions-words.txt.xz"), encoding))
+    rows, units = _rows(words), units[:WORDS_CONSIDERED]
+    known = np.array([[rows[w] for w in four] for four in questions if rows.keys() >= set(four)])
+    first_spelling = np.array([rows[_fold(word)] for word in words[:WORDS_CONSIDERED]])
+    right, batch = 0, max(1, COSINES_AT_ONCE // len(units))
+    for start in range(0, len(known), batch):
+        a, b, c, d = known[start : start + batch].T
+        cosines = (units[b] - units[a] + units[c]) @ units.T
+        for given in (a, b, c):
+            cosines[first_spelling == given[:, None]] = -np.inf
+        right += int((first_spelling[cosines.argmax(axis=1)] == d).sum())
+    return Score(right / len(known) if len(known) else math.nan, len(known), len(questions))
+
+
+def _fold(word: str) -> str:
+    return unicodedata.normalize("NFC", word.strip()).casefold()
+
+
+def _rows(words: Sequence[str]) -> dict[str, int]:
+    """Of words that differ only in case, the first stands for all."""
+    return {_fold(word): row for row, word in reversed([*enumerate(words[:WORDS_CONSIDERED])])}
+
+
+def _ranks(values: Sequence[float]) -> Array:
+    """Equal values share the mean of their ranks."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(sizes) - (sizes - 1) / 2)[group])
+
+
+def _records(name: str | os.PathLike[str], encoding: str) -> Iterator[tuple[str, list[str]]]:
+    """The place and the cells of each line that is not blank, a # comment or a : heading."""
+    path = Path(name).expanduser()
+    with decoding(path, encoding), only_file(path) as file:
+        for number, raw in enumerate(io.TextIOWrapper(file, encoding), 1):
+            line = raw.strip("\ufeff \t\n")
+            delimiter = next((mark for mark in "\t;|," if mark in line), " ")
+            try:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            except csv.Error:
+                cells = [line]
+            cells = [_fold(cell) for cell in cells if cell.strip()]
+            if cells and cells[0][0] not in "#:":
+                yield f"line {number} of {path}", cells
+
+
+def _rated_pairs(path: str | os.PathLike[str], encoding: str) -> Iterator[tuple[str, str, float]]:
+    started = False  # lines above the first pair are a title or a header
+    for place, cells in _records(path, encoding):
+        try:
+            first, second, rating = cells
+            if not math.isfinite(value := float(rating.replace(",", "."))):
+                raise ValueError
+        except ValueError:
+            if started or (len(cells) >= 3 and cells[2][0].isdigit()):
+                raise ValueError(f"{place} must hold two words and a rating") from None
+        else:
+            started = True
+            yield first, second, value
+    if not started:
+        raise ValueError(f"{path} has no line with two words and a rating")
+
+
+def _questions(path: str | os.PathLike[str], encoding: str) -> Iterator[list[str]]:
+    cells = None
+    for place, cells in _records(path, encoding):
+        if len(cells) != 4:
+            raise ValueError(f"{place} must hold four words, as in 'man king woman queen'")
+        yield cells
+    if cells is None:
+        raise ValueError(f"{path} has no line with four words")

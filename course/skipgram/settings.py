@@ -1,0 +1,64 @@
+"""What a training is asked to do, and the ladder of ways to do it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from course.data.supervised import check_count, check_rate
+
+LIMITS = {"vector_size": 2048, "window": 1000, "negative": 100, "epochs": 1_000_000}
+
+
+class Version(NamedTuple):
+    idea: str
+    parallel: bool = True
+    atomic: bool = False
+    shared: bool = False
+
+
+VERSIONS = {
+    "serial": Version("One worker takes the pairs in order, so a run repeats.", parallel=False),
+    "plain_stores": Version("Many workers and no locks: when two meet, one update is lost."),
+    "atomic": Version("Atomic adds lose no update, however many workers there are.", atomic=True),
+    "shared_negatives": Version(
+        "A window shares its negatives, so their rows are fetched and written once.",
+        atomic=True,
+        shared=True,
+    ),
+}
+FASTEST = "shared_negatives"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `Word2Vec`, checked."""
+
+    vector_size: int
+    window: int
+    negative: int
+    hs: bool
+    min_count: int
+    sample: float
+    epochs: int
+    alpha: float
+    seed: int
+    version: str | None
+
+    def __post_init__(self) -> None:
+        for name in ("vector_size", "window", "epochs"):
+            check_count(name, getattr(self, name))
+        for name in ("negative", "min_count", "seed"):
+            check_count(name, getattr(self, name), least=0)
+        for name, limit in LIMITS.items():
+            if getattr(self, name) > limit:
+                raise ValueError(f"{name} is {getattr(self, name)}, but must be at most {limit:,}")
+        check_rate("alpha", self.alpha)
+        if check_rate("sample", self.sample, zero=True) >= 1:
+            raise ValueError(f"sample is {self.sample}, but must be a share of the text, below 1")
+        if not isinstance(self.hs, int | np.bool_ | np.integer) or self.hs not in (0, 1):
+            raise TypeError(f"hs is {self.hs!r}, but must be True or False")
+        if not (self.negative or self.hs):
+            raise ValueError("negative is 0 and hs is False, which leaves nothing to train")
+        if self.version not in (None, *VERSIONS):
+            raise ValueError(f"version is {self.version!r}; Word2Vec has {', '.join(VERSIONS)}")

@@ -1,0 +1,97 @@
+"""The training step on a CPU: one thread for each worker, with rows cut into SIMD vectors.
+
+An input meets six output rows at once. Each piece of the input is then loaded once for six
+multiply-adds, and six independent sums keep the pipeline full.
+"""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import taichi as ti
+
+from course.runtime.annotations import IntMatrix, Template
+from course.runtime.binding import simd
+from course.runtime.launch import launch
+from course.runtime.tensor import Tensor
+from course.skipgram.examples import GROUP, NONE, Examples
+from course.skipgram.groups import any_asked, group_gains, load_group
+from course.skipgram.workers import CPU_TURNS
+
+PIECE = 8  # floats in a SIMD vector
+
+if TYPE_CHECKING:
+    Pieces: TypeAlias = Any
+else:
+    Pieces = ti.types.ndarray(ti.types.vector(PIECE, ti.f32), 2)
+
+
+def padded_width(vector_size: int) -> int:
+    return -(-vector_size // PIECE) * PIECE
+
+
+@ti.func
+def _dot_products(syn0: Template, word: ti.i32, syn1: Template, rows: Template):
+    sums = [ti.Vector.zero(ti.f32, PIECE) for _ in ti.static(range(GROUP))]
+    for k in range(syn0.shape[1]):
+        v = syn0[word, k]
+        for r in ti.static(range(GROUP)):
+            sums[r] = sums[r] + v * syn1[rows[r], k]
+    return [sums[r].sum() for r in ti.static(range(GROUP))]
+
+
+@ti.func
+def _add(
+    table: Template, row: ti.i32, k: ti.i32, old: Template, change: Template, atomic: Template
+):
+    if ti.static(atomic):
+        table[row, k] += change
+    else:
+        table[row, k] = old + change
+
+
+@ti.func
+def _move(
+    syn0: Template, word: ti.i32, syn1: Template, rows: Template, gains: Template, atomic: Template
+):
+    for k in range(syn0.shape[1]):
+        v = syn0[word, k]
+        error = ti.Vector.zero(ti.f32, PIECE)
+        for r in ti.static(range(GROUP)):
+            u = syn1[rows[r], k]
+            error = error + gains[r] * u
+            _add(syn1, rows[r], k, u, gains[r] * v, atomic)
+        _add(syn0, word, k, v, error, atomic)
+
+
+@simd
+@ti.kernel
+def _train(
+    syn0: Pieces,
+    syn1: Pieces,
+    inputs: IntMatrix,
+    outputs: IntMatrix,
+    signs: IntMatrix,
+    alpha: ti.f32,
+    workers: ti.i32,
+    atomic: Template,
+):
+    for turn in range(workers * CPU_TURNS):
+        if turn % CPU_TURNS != 0:
+            continue
+        worker, each = turn // CPU_TURNS, inputs.shape[0] // workers
+        for n in range(worker * each, (worker + 1) * each):
+            for group in range(outputs.shape[1] // GROUP if inputs[n, 0] != NONE else 0):
+                rows, answers = load_group(outputs, signs, n, group)
+                for column in range(inputs.shape[1] if any_asked(answers) else 0):
+                    word = inputs[n, column]
+                    if word == NONE:
+                        break
+                    gains = group_gains(_dot_products(syn0, word, syn1, rows), answers, alpha)
+                    _move(syn0, word, syn1, rows, gains, atomic)
+
+
+def step(
+    syn0: Tensor, syn1: Tensor, examples: Examples, alpha: float, workers: int, atomic: bool
+) -> None:
+    """Each worker takes an equal run of the examples, in order."""
+    tables = [table.reshape(len(table), -1, PIECE) for table in (syn0, syn1)]
+    launch(_train, *tables, *examples, alpha, workers, atomic)
