@@ -115,7 +115,7 @@ def _report(machine: Machine, accesses: list[Access], conflicts: list[Pair], spa
         if space == "shared":
             kind = "barrier"
             message = f"{_describe(first, second)}: a race, as no sync() comes between them"
-            advice = "Call ti.simt.block.sync() after the one and before the other."
+            advice = "Make a ti.simt.block.sync() come between the two accesses."
         elif second.kind != "read":
             advice = "Set the starting value before the parallel loop, not inside it."
         else:

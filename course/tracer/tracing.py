@@ -26,6 +26,7 @@ from course.tracer.translation.statements import translate
 from course.tracer.translation.values import lift
 
 MAX_STEPS = 200_000
+ACCESSES_KEPT = 10_000  # of a trace that was stopped: the rest is more of the same
 
 
 @dataclass(repr=False)
@@ -101,7 +102,7 @@ def trace(kernel: Any, *args: Any, max_steps: int = MAX_STEPS) -> Trace:
     except Endless:
         machine.report(
             "endless",
-            f"{machine.who} is still in this loop after {max_steps:,} steps",
+            f"{machine.who} is still in this loop after {machine.longest_loop:,} steps",
             advice="Check that every pass moves towards the loop's end. If it does, trace a "
             "smaller input or raise max_steps.",
         )
@@ -113,6 +114,8 @@ def trace(kernel: Any, *args: Any, max_steps: int = MAX_STEPS) -> Trace:
     outcome.memory = {each.name: each.layout for each in machine.memories if each.logged}
     if outcome.complete:
         find_hazards(machine, outcome.memory)
+    else:
+        del machine.accesses[ACCESSES_KEPT:]
     outcome.findings = sorted(machine.findings.values(), key=lambda finding: finding.warning)
     outcome.accesses, outcome.loops = machine.accesses, machine.loops
     outcome.uses_blocks = program.uses_blocks

@@ -212,6 +212,9 @@ def test_vectors_and_matrices(cpu):
             copy[i % 4] += 1
             m = ti.Matrix.identity(ti.f32, 4) + v.outer_product(copy)
             m[1, 2] = 0
+            m[3, :] = v
+            m[:2, 2:] += 1
+            copy.yx = copy.xy * 2
             a, b, c, d = v
             out[i, 0] = m.transpose() @ v
             out[i, 1] = vec4(v.dot(copy), v.norm(), v.max(), (m @ m).trace())

@@ -171,7 +171,7 @@ def test_a_missing_barrier_before_a_tile_is_overwritten():
     "lines",
     [
         ["if t < 4:", "    sync()"],
-        ["if t < 4:", "    sync()", "else:", "    sync()"],
+        ["if t < 4:", "    sync()", "ti.simt.block.sync()"],
         ["if t >= 4:", "    continue", "sync()"],
         ["for k in range(1 + (t < 4)):", "    sync()"],
     ],
@@ -179,6 +179,11 @@ def test_a_missing_barrier_before_a_tile_is_overwritten():
 def test_a_divergent_barrier(lines):
     finding = only(findings(each_block(*lines)), "barrier", "sync()")
     assert f"only 4 of the {BLOCK} threads" in finding.message and finding.threads == (0, 4)
+
+
+def test_a_barrier_in_each_branch_is_two_barriers():
+    found = findings(each_block("if t < 4:", "    sync()", "else:", "    sync()"))
+    assert [(finding.kind, finding.line) for finding in found] == [("barrier", 8), ("barrier", 10)]
 
 
 def test_unwritten_shared_memory():

@@ -22,11 +22,11 @@ Bounds = Sequence[tuple[int, int]]  # where each dimension of a loop begins and 
 Thread = Iterator[int]  # yields the instruction of each barrier that it reaches
 
 ACCESSES_PER_STEP = 5  # bounds the log when one step is a long unrolled body
-ENDLESS_SHARE = 0.25  # of the budget, taken by one run of one loop; less is only a large input
+ENDLESS_SHARE = 0.25  # one run of one loop that takes more of the budget counts as endless
 
 
 class Endless(Exception):
-    """A loop used up the step budget."""
+    """A loop shows no sign of ending."""
 
 
 def points(bounds: Bounds) -> Iterator[tuple[np.int32, ...]]:
@@ -46,6 +46,7 @@ def size(bounds: Bounds) -> int:
 class Machine:
     def __init__(self, max_steps: int) -> None:
         self.max_steps = max_steps
+        self.longest_loop = int(ENDLESS_SHARE * max_steps)
         self.steps = 0
         self.instructions: list[Line] = []  # the line of each load, store and barrier
         self.memories: list[Memory] = []
@@ -57,7 +58,6 @@ class Machine:
         self.line = Line("", 0, "")
         self.parallel = False
         self.block = self.thread = self.phase = 0
-        self.open_while_loops: list[tuple[Line, int]] = []  # with the work done before each
 
     @property
     def who(self) -> str:
@@ -83,19 +83,15 @@ class Machine:
     def serial_for(self, *bounds: tuple[int, int]) -> Iterator[tuple[np.int32, ...]]:
         line = self.line
         for trips, point in enumerate(points(bounds)):
-            self._step(line, trips)
+            self._step(line, taken=trips)
             yield point
 
     def serial_while(self) -> Iterator[None]:
-        line = self.line
-        entry = line, self.work
-        self.open_while_loops.append(entry)
-        try:
-            for trips in itertools.count():
-                self._step(line, trips)
-                yield
-        finally:
-            self.open_while_loops.remove(entry)
+        """Unlike a `for`, which must end, it answers for the work of the loops inside it too."""
+        line, start = self.line, self.work
+        while True:
+            self._step(line, taken=self.work - start)
+            yield
 
     def parallel_for(
         self, body: Callable[..., Thread], block_dim: int, *bounds: tuple[int, int]
@@ -103,7 +99,7 @@ class Machine:
         """Run `body` once for each index, as a thread of its own."""
         loop = Loop(self.line, size(bounds), block_dim, parallel=True)
         self.steps += loop.threads
-        self._step(loop.line, trips=0)
+        self._step(loop.line, taken=0)
         self.loops.append(loop)
         self.parallel = True
         threads = enumerate(body(*point) for point in points(bounds))
@@ -120,35 +116,34 @@ class Machine:
         for memory in self.memories:
             if memory.space == "shared":
                 memory.data.fill(0)
-        started = len(threads)
+        stops: dict[int, int | None] = {}  # the barrier that each thread waits at, if any
+        released = list(threads)
         self.phase = 0
         while True:
-            stops: dict[int, int | None] = {}  # the barrier that each thread waits at, if any
-            for self.thread, thread in threads.items():
-                stops[self.thread] = next(thread, None)
-            waiting = {number: stop for number, stop in stops.items() if stop is not None}
-            if not waiting:
+            for self.thread in released:
+                stops[self.thread] = next(threads[self.thread], None)
+            # If they wait at different barriers, the earliest is the one that some have skipped.
+            barrier = min((stop for stop in stops.values() if stop is not None), default=None)
+            if barrier is None:
                 return
-            self._check_barrier(stops, waiting)
-            if started < loop.block_dim:
-                self._warn_of_short_block(started, loop)
-            threads = {number: threads[number] for number in waiting}
+            released = [number for number, stop in stops.items() if stop == barrier]
+            if len(released) < len(threads):
+                self._report_divergence(barrier, released, [*threads])
+            if len(threads) < loop.block_dim:
+                self._warn_of_short_block(len(threads), loop)
             self.phase += 1
 
-    def _check_barrier(self, stops: dict[int, int | None], waiting: dict[int, int]) -> None:
-        first, barrier = next(iter(waiting.items()))
-        absent = [number for number, stop in stops.items() if stop != barrier]
-        if absent:
-            self.report(
-                "barrier",
-                f"only {len(stops) - len(absent)} of the {len(stops)} threads of block "
-                f"{self.block} reach this sync(): thread {first} waits here for thread "
-                f"{absent[0]}, which does not come",
-                self.instructions[barrier],
-                threads=(first, absent[0]),
-                advice="Every thread of a block must reach the same sync(). Move it out of the "
-                "`if`, and guard only the reads and writes.",
-            )
+    def _report_divergence(self, barrier: int, arrived: list[int], block: list[int]) -> None:
+        absent = min(set(block) - set(arrived))
+        self.report(
+            "barrier",
+            f"only {len(arrived)} of the {len(block)} threads of block {self.block} reach this "
+            f"sync(): thread {arrived[0]} waits here for thread {absent}, which does not come",
+            self.instructions[barrier],
+            threads=(arrived[0], absent),
+            advice="Every thread of a block must reach the same sync(). Move it out of the `if`, "
+            "and guard only the reads and writes.",
+        )
 
     def _warn_of_short_block(self, started: int, loop: Loop) -> None:
         self.report(
@@ -165,20 +160,14 @@ class Machine:
     def work(self) -> int:
         return max(self.steps, len(self.accesses) // ACCESSES_PER_STEP)
 
-    def _step(self, line: Line, trips: int) -> None:
-        """Charge for one pass of a loop. When the budget is gone, find the loop to blame."""
+    def _step(self, line: Line, taken: int) -> None:
+        """Charge for one pass of a loop, which has `taken` so many steps since it began."""
         self.steps += 1
-        if self.work <= self.max_steps:
-            return
-        suspicious = ENDLESS_SHARE * self.max_steps
-        for while_line, work_before in self.open_while_loops:
-            if self.work - work_before > suspicious:
-                self.line = while_line
-                raise Endless
         self.line = line
-        if trips > suspicious:
+        if taken > self.longest_loop:
             raise Endless
-        raise Unsupported(
-            f"this is more work than the {self.max_steps:,} steps that the trace may take",
-            advice="Trace a smaller input, or raise max_steps.",
-        )
+        if self.work > self.max_steps:
+            raise Unsupported(
+                f"this is more work than the {self.max_steps:,} steps that the trace may take",
+                advice="Trace a smaller input, or raise max_steps.",
+            )

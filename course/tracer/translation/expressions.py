@@ -16,9 +16,9 @@ from course.tracer.findings import Unsupported
 from course.tracer.translation.blocks import BLOCK_FUNCTIONS
 from course.tracer.translation.intrinsics import FUNCTIONS, construct, crashes_cpu_compiler
 from course.tracer.translation.operators import binary, choose, unary
-from course.tracer.translation.places import Array, entries, subscript
+from course.tracer.translation.places import Array, Selection, entries, subscript
 from course.tracer.translation.program import Frame
-from course.tracer.translation.values import Value, all_constant, lift, matrix
+from course.tracer.translation.values import Value, all_constant, lift
 
 SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",
@@ -159,7 +159,7 @@ class Expressions:
         for letters in SWIZZLES:
             if set(name) <= set(letters):
                 parts = [subscript(self.program, owner, [letters.index(each)]) for each in name]
-                return parts[0] if len(parts) == 1 else matrix(parts)
+                return parts[0] if len(parts) == 1 else Selection(parts)
         if not hasattr(matrix_ops, name):
             raise Unsupported(f"in a kernel, a number or a vector has no `{name}`")
         return Method(getattr(matrix_ops, name), owner)
@@ -176,7 +176,7 @@ class Expressions:
                     raise Unsupported("a kernel cannot slice an array", "Loop over the elements.")
                 before, after = indices[:axis], indices[axis + 1 :]
                 picks = range(base.shape[axis])[part]
-                return matrix([self._subscript(base, [*before, i, *after]) for i in picks])
+                return Selection([self._subscript(base, [*before, i, *after]) for i in picks])
         return subscript(self.program, base, [] if index is None else indices)
 
     def _call(self, callee: Any, spelling: str, args: list[Any], named: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """Places: the Values that can be assigned to, which are variables and elements of arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -19,8 +20,11 @@ from course.tracer.translation.values import (
     is_number_type,
     lift,
     literal,
+    matrix,
     squeeze,
 )
+
+TEMPORARY = "the vector"  # what a finding calls one that is in no variable
 
 
 @dataclass(eq=False)
@@ -127,7 +131,31 @@ class Element(Value):
             )
 
 
-Place = Register | Element
+class Selection(Value):
+    """Several places as one vector or matrix: `v.xy`, or `m[0, :]`."""
+
+    def __init__(self, parts: "Sequence[Element | Selection]") -> None:
+        whole = matrix(parts)
+        super().__init__(whole.code, whole.dtype, whole.shape)
+        self.parts = parts
+        self.program: Program = parts[0].program
+        self.name: str = parts[0].name
+
+    def assign(self, operand: Any) -> None:
+        for part, value in self._share_out(operand):
+            part.assign(value)
+
+    def atomic(self, symbol: str, operand: Any) -> Value:
+        return matrix([part.atomic(symbol, value) for part, value in self._share_out(operand)])
+
+    def _share_out(self, operand: Any) -> list[tuple["Element | Selection", Any]]:
+        require_shape(lift(operand), self)
+        copy = declare(self.program, self.name, lift(operand))  # it may overlap these places
+        values = entries(self.program, copy) if copy.shape else [copy] * len(self.parts)
+        return list(zip(self.parts, values, strict=True))
+
+
+Place = Register | Element | Selection
 
 
 def require_shape(value: Value, place: Place) -> None:
@@ -136,6 +164,8 @@ def require_shape(value: Value, place: Place) -> None:
 
 
 def require_place(target: Any) -> Place:
+    if isinstance(target, Place) and target.name == TEMPORARY:
+        raise Unsupported("the tracer does not model assigning to a part of an expression")
     if not isinstance(target, Place):
         raise Unsupported(
             "this cannot be assigned to: a kernel's arguments, its loop indices and its "
@@ -183,7 +213,7 @@ def subscript(program: Program, base: Array | Value, indices: list[Any]) -> Elem
     elif isinstance(base, Element):
         array, start, needed = base.array, base.index, len(base.shape)  # type: ignore[assignment]
     else:
-        array = Array(_private_memory("the vector", base), "the vector", base.dtype, base.shape)
+        array = Array(_private_memory(TEMPORARY, base), TEMPORARY, base.dtype, base.shape)
         start, needed = (), len(base.shape)
     if len(index) != needed:
         raise Unsupported(
