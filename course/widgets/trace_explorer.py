@@ -10,6 +10,7 @@ import ipywidgets
 import numpy as np
 import taichi as ti
 from matplotlib.colors import to_rgb
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
@@ -118,10 +119,11 @@ class TraceExplorer(Explorer):
             for mark in MARKS
         }
         for finding in self.trace.findings:
-            if grid := self._grids.get(finding.array):
+            if finding.array in self._grids:
+                grid = self._grids[finding.array]
                 (x, y), half = grid.place_of(finding.index), max(grid.cell, 0.1) / 2
-                frame = {"fill": False, "color": colour_of(finding), "linewidth": 2.2, "zorder": 4}
-                axes.add_patch(Rectangle((x - half, y - half), 2 * half, 2 * half, **frame))
+                frame = Rectangle((x - half, y - half), 2 * half, 2 * half, fill=False, zorder=4)
+                axes.add_patch(frame).set(color=colour_of(finding), linewidth=2.2)
 
     def _page(self, figure: Any) -> Any:
         """Axes that fill the figure, and count inches from its top left corner."""
@@ -218,7 +220,7 @@ def _marks(grid: Grid, accesses: Iterable[Access]) -> dict[int, str]:
 
 def _letters(mark: str) -> Any:
     """Letters as a marker, which is far quicker to draw many times than text."""
-    path = TextPath((0, 0), mark, prop={"weight": "bold"})
+    path = TextPath((0, 0), mark, prop=FontProperties(weight="bold"))
     return path.transformed(Affine2D().translate(*-path.get_extents().get_points().mean(axis=0)))
 
 
