@@ -4,6 +4,7 @@ import taichi as ti
 
 from course.runtime.annotations import Floats3
 from course.runtime.backend import current
+from course.runtime.binding import long_tasks
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor, empty
 
@@ -17,10 +18,11 @@ def _pad_elements(x: Floats3, out: Floats3, top: ti.i32, left: ti.i32):
         out[plane, row, column] = value
 
 
+@long_tasks
 @ti.kernel
 def _pad_planes(x: Floats3, out: Floats3, top: ti.i32, left: ti.i32):
     """For the CPU, where working out three indices costs more than the copy."""
-    ti.loop_config(block_dim=1)
+    ti.loop_config(block_dim=8)
     for plane in range(x.shape[0]):
         for row in range(out.shape[1]):
             for column in range(out.shape[2]):

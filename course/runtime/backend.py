@@ -79,7 +79,7 @@ def init(
     if not isinstance(name, str) or name.strip().lower() not in ("auto", *BACKENDS):
         source = "$COURSE_BACKEND" if backend is None else "backend"
         raise ValueError(f"{source} is {name!r}, but must be auto, cuda, vulkan or cpu")
-    threads = _setting("threads", threads, least=1) or _cores()
+    threads = _setting("threads", threads, least=1) or available_cores()
     found = find_device(name.strip().lower(), _setting("device", device, least=0))
     threads = threads if found.backend == "cpu" else 1
     return _start(found, Backend(found.backend, found.name, found.kind == "software", threads))
@@ -118,7 +118,7 @@ def _setting(name: str, value: int | None, least: int) -> int | None:
     return int(given)
 
 
-def _cores() -> int:
+def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

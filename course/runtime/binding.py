@@ -30,7 +30,7 @@ STORED_AS: dict[Any, np.dtype[Any]] = {
 }
 
 
-_simd: dict[Kernel, tuple[str, ...]] = {}
+_off_on_cpu: dict[Kernel, list[str]] = {}  # compiler switches that a kernel turns off
 
 
 def simd(kernel: Kernel) -> Kernel:
@@ -40,7 +40,16 @@ def simd(kernel: Kernel) -> Kernel:
     faster, but Taichi handles less: use lengths that are powers of two, and no `ti.Matrix`.
     Arithmetic, `max`, `select` and `sum` work; a cast, `exp` or `abs` of a whole vector aborts.
     """
-    _simd[kernel] = ("cpu",)
+    _off_on_cpu.setdefault(kernel, []).append("real_matrix_scalarize")
+    return kernel
+
+
+def long_tasks(kernel: Kernel) -> Kernel:
+    """On the CPU, have `launch` deal this kernel's iterations out `block_dim` at a time.
+
+    By default a thread takes at least 512, so a loop over a few hundred tiles uses one core.
+    """
+    _off_on_cpu.setdefault(kernel, []).append("make_cpu_multithreading_loop")
     return kernel
 
 
@@ -123,7 +132,7 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
         ]
         with LOCK:
             lowered = source.compiled_kernels[source.ensure_compiled(*stored)]
-            code = _machine_code(session, lowered, session.backend.name in _simd.get(kernel, ()))
+            code = _machine_code(session, kernel, lowered)
         kinds = [parameter.annotation for parameter in source.arguments]
         setters, axes = [*map(_scalar_setter, kinds)], [*map(_element_axes, kinds)]
         session.compiled[key] = Compiled(lowered, code, setters, axes)
@@ -131,14 +140,18 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
     return compiled
 
 
-def _machine_code(session: Session, lowered: Any, keep_vectors: bool) -> Any:
+def _machine_code(session: Session, kernel: Kernel, lowered: Any) -> Any:
     program = session.runtime.prog
     config = program.config()
-    usual, config.real_matrix_scalarize = config.real_matrix_scalarize, not keep_vectors
+    switches = [] if session.backend.is_gpu else _off_on_cpu.get(kernel, [])
+    usual = {switch: getattr(config, switch) for switch in switches}
     try:
+        for switch in switches:
+            setattr(config, switch, False)
         return program.compile_kernel(config, program.get_device_caps(), lowered)
     finally:
-        config.real_matrix_scalarize = usual
+        for switch, value in usual.items():
+            setattr(config, switch, value)
 
 
 def _check_arguments(source: Any, arguments: Sequence[Any]) -> None:

@@ -12,7 +12,7 @@ from course.ops.epilogue import Epilogue, finish
 from course.ops.padding import pad_zeros
 from course.ops.products.cpu_blocks import WIDTH, Panels, Strip
 from course.runtime.annotations import IntVector, Vector
-from course.runtime.binding import simd
+from course.runtime.binding import long_tasks, simd
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor, empty
 
@@ -34,6 +34,7 @@ def corner(plane: ti.i32, pixel: ti.i32, n: LayoutStruct, w: WindowStruct) -> ti
     return (plane * n.height + row * w.stride_y) * n.width + column * w.stride_x
 
 
+@long_tasks
 @simd
 @ti.kernel
 def register_block(

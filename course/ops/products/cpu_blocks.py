@@ -6,7 +6,7 @@ import taichi as ti
 
 from course.ops.epilogue import Epilogue, finish
 from course.runtime.annotations import Floats3, Matrix, Vector
-from course.runtime.binding import simd
+from course.runtime.binding import long_tasks, simd
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor, empty
 
@@ -30,6 +30,7 @@ def pack_panels(b: Matrix, panels: Floats3):
             panels[panel, k, lane] = b[k, column]
 
 
+@long_tasks
 @simd
 @ti.kernel
 def register_block(

@@ -1,0 +1,1 @@
+"""The jobs. Each goes through the public interface, with its data already on the device."""
