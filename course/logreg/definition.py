@@ -26,12 +26,7 @@ def sigmoid(z: ti.f32) -> ti.f32:
 
 
 @ti.func
-def hinge(z: ti.f32, y: ti.f32) -> ti.f32:
-    """How far the logit is on the wrong side of zero."""
-    return ti.max(ti.select(y > 0, -z, z), 0.0)
-
-
-@ti.func
 def sample_loss(z: ti.f32, y: ti.f32) -> ti.f32:
     """-log(probability of the label), which stays finite where the probability rounds to 0."""
-    return hinge(z, y) + ti.log(1 + ti.exp(-ti.abs(z)))
+    hinge = ti.max(z * (1 - 2 * y), 0.0)  # how far the logit is on the wrong side of zero
+    return hinge + ti.log(1 + ti.exp(-ti.abs(z)))

@@ -5,15 +5,14 @@ Features come in octets, which the CPU multiplies in one or two instructions.
 
 import taichi as ti
 
-from course.logreg.definition import hinge, sigmoid
 from course.logreg.partials import rows_for
 from course.runtime.annotations import Matrix, OctetMatrix, Octets, Template, Vector
-from course.runtime.binding import simd
+from course.runtime.binding import long_tasks, simd
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor, empty
 
 OCTET = 8
-GROUP = 4  # samples that share each load of a weight, and each store of a gradient
+GROUP = 8  # samples that share each load of a weight, and each store of a gradient
 SAMPLES_PER_THREAD = 32
 
 
@@ -27,6 +26,21 @@ def _dots(x: Template, weights: Template, samples: Template):
 
 
 @ti.func
+def _judge(logits: Template, labels: Template, real: Template):
+    """Return a group's residuals and its summed loss: `sigmoid` and `sample_loss`, on vectors.
+
+    `real` is 0 for a repeat that only fills up the group, and 1 for the others.
+    """
+    small = ti.Vector([ti.exp(-ti.abs(logits[k])) for k in ti.static(range(GROUP))])
+    probabilities = ti.select(logits > 0, ti.Vector.one(ti.f32, GROUP), small) / (1 + small)
+    hinges = ti.max(logits * (1 - 2 * labels), 0.0)
+    factors, product = 1 + real * small, 1.0
+    for k in ti.static(range(GROUP)):
+        product *= factors[k]  # log a + log b = log ab, so one logarithm serves the group
+    return real * (probabilities - labels), (real * hinges).sum() + ti.log(product)
+
+
+@ti.func
 def _accumulate(x: Template, samples: Template, residuals: Template, partials: Template, row):
     for octet in range(x.shape[1]):
         total = partials[row, octet]
@@ -36,6 +50,7 @@ def _accumulate(x: Template, samples: Template, residuals: Template, partials: T
 
 
 @simd
+@long_tasks
 @ti.kernel
 def _one_pass(x: OctetMatrix, y: Vector, weights: Octets, bias: Vector, partials: OctetMatrix):
     ti.loop_config(block_dim=1)
@@ -47,18 +62,16 @@ def _one_pass(x: OctetMatrix, y: Vector, weights: Octets, bias: Vector, partials
             partials[row, octet] = ti.Vector.zero(ti.f32, OCTET)
 
         grad_bias, loss = ti.f64(0.0), ti.f64(0.0)
-        for group in range((stop - start + GROUP - 1) // GROUP):
-            first = start + group * GROUP
-            samples = [ti.min(first + k, stop - 1) for k in ti.static(range(GROUP))]
+        groups = (stop - start + GROUP - 1) // GROUP
+        for group in range(groups):
+            # A group's samples lie far apart, so the CPU prefetches GROUP streams at once.
+            places = [start + k * groups + group for k in ti.static(range(GROUP))]
+            samples = [ti.min(places[k], stop - 1) for k in ti.static(range(GROUP))]
+            real = ti.Vector([ti.f32(places[k] < stop) for k in ti.static(range(GROUP))])
+            labels = ti.Vector([y[samples[k]] for k in ti.static(range(GROUP))])
             logits = _dots(x, weights, samples) + bias[0]
-            residuals = ti.Vector.zero(ti.f32, GROUP)
-            product = 1.0  # log a + log b = log ab, so the group needs only one logarithm
-            for k in ti.static(range(GROUP)):
-                if first + k < stop:
-                    residuals[k] = sigmoid(logits[k]) - y[first + k]
-                    loss += hinge(logits[k], y[first + k])
-                    product *= 1 + ti.exp(-ti.abs(logits[k]))
-            loss += ti.log(product)
+            residuals, group_loss = _judge(logits, labels, real)
+            loss += group_loss
             grad_bias += residuals.sum()
             _accumulate(x, samples, residuals, partials, row)
 
