@@ -213,7 +213,14 @@ def _record(course: Any, job: Job) -> None:
 def _write_table(course: Any, path: Path) -> None:
     def note(student: str, assignment: str, name: str) -> str:
         autograded = place(course, "autograded", student, assignment) / f"{name}.ipynb"
-        return str(_marking(autograded).get("note", ""))
+        if not (marking := _marking(autograded)):
+            return ""
+        late = [
+            f"{marks(cell)['grade_id']} met the time limit"
+            for cell in filter(is_check, read_notebook(autograded)["cells"])
+            if any(output.get("ename") == "TimeLimit" for output in cell["outputs"])
+        ]
+        return "; ".join(filter(None, [marking["note"], *late]))
 
     with Gradebook(course.db_url, course.course_id) as book:
         _write(path, grades_table(book, note).encode("utf-8-sig"))  # Excel needs the mark

@@ -1,7 +1,7 @@
 """Lesson 1: where the time of one launch goes, as the arrays grow."""
 
 import inspect
-import time
+import itertools
 from typing import Any
 
 import ipywidgets
@@ -10,10 +10,10 @@ import taichi as ti
 from matplotlib.ticker import EngFormatter, NullLocator
 
 from course.runtime.annotations import Vector
-from course.runtime.backend import current, sync
+from course.runtime.backend import current
 from course.runtime.launch import launch
 from course.runtime.tensor import empty
-from course.runtime.timing import format_seconds, measure
+from course.runtime.timing import format_seconds, measure, sample
 from course.widgets import style
 from course.widgets.explorer import Explorer
 
@@ -23,6 +23,8 @@ SIZES = tuple(4**power for power in range(2, 12))
 PARTS = ("compile", "copy", "run")
 COLOURS = {"compile": style.ORANGE, "copy": style.GREEN, "run": style.BLUE}
 DASHES = {"compile": ":", "copy": "--", "run": "-"}
+
+_unused_sizes = itertools.count(1)
 
 
 @ti.kernel
@@ -72,13 +74,8 @@ class LaunchCosts(Explorer):
         return {part: self.seconds[part][at] * times[part] for part in PARTS}
 
     def _measure(self) -> None:
-        kernel = ti.kernel(inspect.unwrap(self.kernel))  # a copy that has never been compiled
-        x, out = empty([self.sizes[0]]), empty([self.sizes[0]])
-        sync()
-        start = time.perf_counter()
-        launch(kernel, x, out)
-        sync()
-        compiling = time.perf_counter() - start
+        kernel = ti.kernel(inspect.unwrap(self.kernel))  # a copy that has never been launched
+        compiling = _first_launch(kernel, self.sizes[0])
         copying, running = zip(
             *(_copy_and_run(kernel, n) for n in self.progress(self.sizes, "measuring")), strict=True
         )
@@ -100,7 +97,7 @@ class LaunchCosts(Explorer):
         for axis, unit in ((self._curves.xaxis, ""), (self._curves.yaxis, "s")):
             axis.set_major_formatter(EngFormatter(unit))
             axis.set_minor_locator(NullLocator())
-        self._curves.legend(loc="center left")
+        self._curves.legend(loc="lower right")
         self._bars = self._job.bar(PARTS, [0, 0, 0], color=[COLOURS[part] for part in PARTS])
         self._labels = [self._job.text(x, 0, "", ha="center", va="bottom") for x in range(3)]
         self._job.set(ylim=(0, 112), xlabel="part", ylabel="share of the whole job (%)")
@@ -118,6 +115,22 @@ class LaunchCosts(Explorer):
             label.set(y=bar.get_height() + 1, text=format_seconds(seconds))
         self._job.set_title(f"The whole job: {format_seconds(whole)}")
         self.caption = f"Measured on {current()}."
+
+
+def _first_launch(kernel: Any, n: int) -> float:
+    """Time a real compilation, not the loading of an earlier one.
+
+    Taichi's caches are keyed by the code and the settings, so we vary a setting that only
+    automatic differentiation uses, and keep the result off the disk.
+    """
+    x, out = empty([n]), empty([n])
+    config = ti.lang.impl.current_cfg()
+    usual = config.offline_cache, config.ad_stack_size
+    config.offline_cache, config.ad_stack_size = False, next(_unused_sizes)
+    try:
+        return sample(lambda: launch(kernel, x, out), calls=1)
+    finally:
+        config.offline_cache, config.ad_stack_size = usual
 
 
 def _copy_and_run(kernel: Any, n: int) -> tuple[float, float]:

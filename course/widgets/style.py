@@ -29,6 +29,7 @@ SETTINGS: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # placing titles automatically takes a fifth of a redraw
     "axes.axisbelow": True,
     "font.size": 9,
     "grid.color": LIGHT,

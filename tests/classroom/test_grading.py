@@ -4,12 +4,15 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 import time
+from pathlib import Path
 
 import pytest
 
 pytest.importorskip("nbgrader")
 
+import nbformat
 from nbgrader.api import Gradebook
 
 import course
@@ -149,6 +152,39 @@ def test_every_lessons_solutions_earn_full_marks(path, tmp_path):
     points = [value for name, value in table(tmp_path)["a"].items() if "/" in name]
     page = (tmp_path / "feedback" / "a" / path.stem / f"{path.stem}.html").read_text("utf-8")
     assert set(points) == {"1.0"}, page
+
+
+def test_the_time_limit_is_noted(folder):
+    hand_in(folder, [FEW[1]])
+    grade(folder, time_limit=0.01)
+    assert table(folder)["right"]["total"] == "0.0"
+    assert "relu met the time limit" in table(folder)["right"]["notes"]
+
+
+@pytest.mark.slow
+def test_an_instructors_own_exercise_as_the_docs_describe_it(folder):
+    docs = Path(__file__).parents[2] / "docs"
+    example = re.findall("```python\n(.*?)```", (docs / "checker.md").read_text("utf-8"), re.S)[1]
+    guide = (docs / "instructors.md").read_text("utf-8").replace("YOUR_SECRET_NUMBER", "8191")
+    answer, check = map(textwrap.dedent, re.findall("   ```text\n(.*?)   ```", guide, re.S))
+    start = "import course\nimport taichi as ti\nVector = ti.types.ndarray(ti.f32, 1)"
+    lesson = nbformat.read(lesson_paths()[0], 4)
+    graded = [cell for cell in lesson.cells if marks(cell)][:2]
+    graded[0].source, graded[1].source = answer, check
+    lesson.cells = [nbformat.v4.new_code_cell(start), *graded]
+    source = folder / "source" / "mine"
+    source.mkdir()
+    (source / "my_exercises.py").write_text(example.partition("@ti.kernel")[0])
+    nbformat.write(lesson, source / "mine.ipynb")
+    command = [sys.executable, "-m", "nbgrader", "generate_assignment", "mine"]
+    subprocess.run(command, cwd=folder, check=True)
+    shutil.copytree(source, folder / "submitted" / "solved" / "mine")
+    shutil.copytree(folder / "release" / "mine", folder / "submitted" / "blank" / "mine")
+    grade(folder)
+    assert {name: row["total"] for name, row in table(folder).items()} == {
+        "solved": "1.0",
+        "blank": "0.0",
+    }
 
 
 def test_changed_points_are_refused_until_released_again(folder):
