@@ -15,6 +15,7 @@ from course.inference.program import PARAMETER, Instruction, Program
 from course.ops.formulas import FORMULAS
 
 BROADCASTING = (*FORMULAS, "batch_norm", "dot", "broadcast")  # these line up their inputs' ends
+SHAPED_LIKE_BATCH = {"convolution": (0, 3), "batch_norm": (0,)}  # inputs that cannot broadcast
 SHIFTED: dict[str, Callable[[Any], Any]] = {
     "axis": lambda axis: axis + 1,
     "axes": lambda axes: (0, *(axis + 1 for axis in axes)),
@@ -47,7 +48,7 @@ def batched(program: Program, count: int) -> Program:
     def operand(reader: Instruction, position: int, name: str) -> str:
         shape = program[name].shape
         if name not in varying:
-            repeated = reader.op == "concat" or (reader.op == "convolution" and position in (0, 3))
+            repeated = reader.op == "concat" or position in SHAPED_LIKE_BATCH.get(reader.op, ())
             return derive("broadcast", name, (count, *shape)) if repeated else name
         missing = len(reader.shape) - len(shape) if reader.op in BROADCASTING else 0
         return derive("reshape", name, (count, *(1,) * missing, *shape)) if missing else name

@@ -79,27 +79,23 @@ class Compiled:
         self, inputs: Mapping[str, Input], out: Sequence[Tensor | Array] | None = None
     ) -> list[Any]:
         """The model's outputs for a map from input names to arrays. `out` has one for each."""
-        arrays, declared = self.source.signature.check(inputs), self.source.signature.outputs
-        count = len(self.source.outputs)
+        arrays, count = self.source.signature.check(inputs), len(self.source.outputs)
         if out is not None and not (isinstance(out, Sequence) and len(out) == count):
             raise TypeError(f"out must be a list of {count}, with an array for each output")
-        dtypes = [*declared.values(), *[None] * count]
-        on_device = any(isinstance(array, Tensor) for array in arrays.values())
         with self._lock:
             plan = self._plan(arrays)
             results = [plan.tensor(name) for name in plan.program.outputs]
-            places = [
-                output(None if out is None else out[i], result.shape, dtypes[i] or result.dtype)
-                for i, result in enumerate(results)
-                if on_device or out is not None
-            ]
+            declared = zip(results, self.source.signature.outputs, strict=True)
+            dtypes = [dtype or result.dtype for result, (_, dtype) in declared]
             plan.load(arrays)
             plan.run()
-            if not places:
+            if out is None and not any(isinstance(array, Tensor) for array in arrays.values()):
                 return [np.asarray(x.numpy(), dtypes[i]) for i, x in enumerate(results)]
+            targets = [None] * count if out is None else list(out)
+            copies = [output(targets[i], x.shape, dtypes[i]) for i, x in enumerate(results)]
             return [
-                deliver(copy_into(result, places[i]), result, out=None if out is None else out[i])
-                for i, result in enumerate(results)
+                deliver(copy_into(result, copy), result, out=target)
+                for result, copy, target in zip(results, copies, targets, strict=True)
             ]
 
     def predict(

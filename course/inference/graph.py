@@ -72,10 +72,10 @@ def operators_in(graph: onnx.GraphProto) -> Iterator[str]:
 def signature_of(graph: onnx.GraphProto) -> Signature:
     weights = {tensor.name for tensor in graph.initializer}  # old exporters list them as inputs
     inputs = {value.name: _declared(value) for value in graph.input if value.name not in weights}
-    outputs = {
-        value.name: _declared(value).dtype if value.type.tensor_type.elem_type else None
+    outputs = tuple(
+        (value.name, _declared(value).dtype if value.type.tensor_type.elem_type else None)
         for value in graph.output
-    }
+    )
     return Signature(inputs, outputs)
 
 

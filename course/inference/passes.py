@@ -12,13 +12,24 @@ def remove_identities(program: Program) -> Program:
     draft, same_as = Revision(program), dict[str, str]()
     for instruction in program.instructions:
         inputs = tuple(same_as.get(name, name) for name in instruction.inputs)
-        if instruction.op == "reshape" and draft[inputs[0]].op == "reshape":
-            inputs = draft[inputs[0]].inputs  # only the last of several reshapes matters
-        if len(inputs) == 1 and _changes_nothing(instruction, draft[inputs[0]]):
-            same_as[instruction.name] = inputs[0]
+        instruction = _shortcut(replace(instruction, inputs=inputs), draft)
+        if len(inputs) == 1 and _changes_nothing(instruction, draft[instruction.inputs[0]]):
+            same_as[instruction.name] = instruction.inputs[0]
         else:
-            draft.add(replace(instruction, inputs=inputs))
+            draft.add(instruction)
     return replace(draft.finish(), outputs=tuple(same_as.get(x, x) for x in program.outputs))
+
+
+def _shortcut(instruction: Instruction, draft: Revision) -> Instruction:
+    """Two reshapes in a row are one, and so are two transposes. Often that one does nothing."""
+    if instruction.op not in ("reshape", "transpose"):
+        return instruction
+    earlier, attributes = draft[instruction.inputs[0]], instruction.attributes
+    if earlier.op != instruction.op:
+        return instruction
+    if instruction.op == "transpose":
+        attributes = {"axes": tuple(earlier.attributes["axes"][i] for i in attributes["axes"])}
+    return replace(instruction, inputs=earlier.inputs, attributes=attributes)
 
 
 def _changes_nothing(instruction: Instruction, source: Instruction) -> bool:

@@ -75,7 +75,7 @@ class Program:
 
     @property
     def output_names(self) -> list[str]:
-        return list(self.signature.outputs)
+        return [name for name, _ in self.signature.outputs]
 
     @functools.cached_property
     def _by_name(self) -> dict[str, Instruction]:

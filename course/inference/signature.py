@@ -48,7 +48,7 @@ class Declared:
 @dataclass(frozen=True)
 class Signature:
     inputs: Mapping[str, Declared]
-    outputs: Mapping[str, np.dtype[Any] | None]
+    outputs: tuple[tuple[str, np.dtype[Any] | None], ...]  # name, and dtype if it is declared
 
     def check(self, inputs: Mapping[str, Any]) -> dict[str, Tensor | Array]:
         """The parameter map as arrays, if it has the right names, shapes and kinds of number."""

@@ -91,6 +91,7 @@ FORMULAS = {
     "sqrt": Formula(np.sqrt, ti.sqrt),
     "exp": Formula(np.exp, ti.exp),
     "log": Formula(np.log, ti.log),
+    "log1p": Formula(np.log1p, maths.log1p),
     "sin": Formula(np.sin, ti.sin),
     "cos": Formula(np.cos, ti.cos),
     "erf": Formula(_erf, maths.erf),

@@ -64,11 +64,15 @@ def sigmoid(x: ti.f32) -> ti.f32:
 
 
 @ti.func
-def softplus(x: ti.f32) -> ti.f32:
-    tail = ti.exp(-abs(x))
-    z = tail / (2 + tail)  # ln(1 + tail) = 2 artanh z
+def log1p(x: ti.f32) -> ti.f32:
+    z = x / (2 + x)  # ln(1 + x) = 2 artanh z
     series = 2 * z * (1 + z**2 / 3 + z**4 / 5 + z**6 / 7)
-    return maximum(x, 0.0) + ti.select(tail < SMALL, series, ti.log(1 + tail))
+    return or_nan(ti.select(abs(x) < SMALL, series, ti.log(1 + x)), x)
+
+
+@ti.func
+def softplus(x: ti.f32) -> ti.f32:
+    return maximum(x, 0.0) + log1p(ti.exp(-abs(x)))
 
 
 @ti.func

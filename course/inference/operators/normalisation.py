@@ -93,9 +93,22 @@ def local_response_norm(node: Node, x: Value) -> Value:
 
 @operator("Softmax", "LogSoftmax")
 def softmax(node: Node, x: Value) -> Value:
-    log = {"log": True} if node.operator == "LogSoftmax" else {}
+    normalise = _log_softmax if node.operator == "LogSoftmax" else _softmax
     axis = x.floats().axis(node.get("axis", -1 if node.opset >= 13 else 1))
     if node.opset >= 13 or axis == x.ndim - 1:
-        return x.emit("softmax", x.shape, axis=axis, **log)
+        return normalise(x, axis)
     rows = x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))  # all the later axes, as one
-    return rows.emit("softmax", rows.shape, axis=axis, **log).reshape(*x.shape)
+    return normalise(rows, axis).reshape(*x.shape)
+
+
+def _softmax(x: Value, axis: int) -> Value:
+    return x.emit("softmax", x.shape, axis=axis)
+
+
+def _log_softmax(x: Value, axis: int) -> Value:
+    """The maximum's 1 is kept out of the sum, where it would round a tiny remainder away."""
+    shifted = x - x.reduce("max", [axis])
+    is_peak = shifted.apply("equal", 0)
+    others = is_peak.apply("where", x.like(0), shifted.apply("exp")).reduce("sum", [axis])
+    ties = is_peak.convert(x.dtype).reduce("sum", [axis]) - 1
+    return shifted - (others + ties).apply("log1p")

@@ -47,6 +47,21 @@ def conv_integer(node: Node, x: Value, w: Value, x_zero: Any = None, w_zero: Any
     return result.apply("round").convert(np.int32)  # type: ignore[union-attr]
 
 
+@operator("QLinearConv")
+def quantised_conv(node: Node, x: Value, x_scale: Value, x_zero: Value, *rest: Value) -> Value:
+    w, w_scale, w_zero, scale, zero, *bias = rest
+    offsets = [each.convert(FLOAT32) for each in bias if each]
+    sums: Any = conv(node, _centred(x, x_zero), _centred(w, _along(w_zero, w.ndim - 1)), *offsets)
+    return _to_integers(sums * _along(x_scale * w_scale / scale, x.ndim - 2), zero)
+
+
+@operator("QLinearMatMul")
+def quantised_matmul(node: Node, a: Value, a_scale: Value, a_zero: Value, *rest: Value) -> Any:
+    b, b_scale, b_zero, scale, zero = rest
+    sums = matmul(node, _centred(a, _along(a_zero, 1)), _centred(b, b_zero))
+    return _to_integers(sums * (_along(a_scale, 1) * b_scale / _along(scale, 1)), _along(zero, 1))
+
+
 def _centred(x: Value, zero: Value | None) -> Value:
     return x.convert(FLOAT32) - zero.convert(FLOAT32) if zero else x.convert(FLOAT32)
 

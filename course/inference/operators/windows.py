@@ -110,7 +110,14 @@ def _spread(x: Value, strides: list[int]) -> Value:
 @operator("AveragePool")
 def average_pool(node: Node, x: Value) -> Value:
     options = {"count_padding": True} if node.get("count_include_pad", 0) else {}
-    return _pool_axes(x, "average", read_slides(node, x, node.get("kernel_shape")), **options)
+    axes = read_slides(node, x, node.get("kernel_shape"))
+    for slide, length in zip(axes, x.shape[2:], strict=True):
+        if options and slide.dilation > 1 and slide.windows(length, True)[-1, 2] < slide.size:
+            raise UnsupportedError(
+                "with ceil_mode, count_include_pad and dilations together, ONNX's tests and "
+                "onnxruntime disagree on the last window"
+            )
+    return _pool_axes(x, "average", axes, **options)
 
 
 @operator("MaxPool")

@@ -1,0 +1,94 @@
+"""What ONNX's node cases leave out, against onnxruntime."""
+
+import numpy as np
+import onnx
+import pytest
+
+from course.inference import load
+from tests.compare import assert_close, normal
+from tests.inference.graphs import Graph, oracle
+
+HUGE = 2**63 - 1
+CASES = {
+    "conv over one axis": (
+        11, (2, 4, 9), lambda g, x: g.Conv(x, g.random(6, 2, 3), group=2, pads=[2, 0], dilations=[2]),
+    ),
+    "conv over three axes": (
+        11, (2, 4, 5, 6, 4),
+        lambda g, x: g.Conv(x, g.random(4, 2, 2, 3, 1), g.random(4), group=2, strides=[2, 1, 2], pads=[1, 0, 0, 0, 1, 1]),
+    ),
+    "conv transpose in groups, with more padding than kernel": (
+        11, (1, 4, 5, 6),
+        lambda g, x: g.ConvTranspose(x, g.random(4, 3, 2, 3), group=2, strides=[2, 3], pads=[2, 0, 3, 1], output_padding=[1, 2]),
+    ),
+    "conv transpose, SAME_LOWER": (
+        11, (1, 2, 3, 4),
+        lambda g, x: g.ConvTranspose(x, g.random(2, 3, 3, 3), strides=[2, 2], auto_pad="SAME_LOWER"),
+    ),
+    "max pool's indices in a batch": (
+        12, (2, 3, 5, 4), lambda g, x: g.MaxPool(x, kernel_shape=[2, 3], pads=[1] * 4, outputs=2)[1],
+    ),
+    "softmax flattens in old opsets": (11, (2, 3, 4), lambda g, x: g.LogSoftmax(x)),
+    "clip's bounds as attributes": (7, (9,), lambda g, x: g.Clip(x, min=0.0, max=0.5)),
+    "a backward slice from before the start": (
+        13, (5,), lambda g, x: g.Slice(x, [-9], [-HUGE], [0], [-1]),
+    ),
+    "a slice with a huge step": (13, (5, 2), lambda g, x: g.Slice(x, [1], [HUGE], [0], [2**40])),
+    "pads that cut": (13, (4, 5), lambda g, x: g.Pad(x, [-1, 2, 1, -3], 7.0)),
+    "reduction over separate axes": (
+        13, (2, 3, 4, 5), lambda g, x: g.ReduceMean(x, axes=[0, 2, -1], keepdims=0),
+    ),
+    "old resize rounds up when it shrinks": (
+        10, (1, 1, 5, 7), lambda g, x: g.Resize(x, [1, 1, 0.6, 0.6]),
+    ),
+    "resize with channels last": (
+        13, (1, 3, 4, 2), lambda g, x: g.Resize(x, "", "", [1, 7, 5, 2], mode="linear"),
+    ),
+    "a mask from a comparison": (
+        13, (3, 4), lambda g, x: g.Where(g.Not(g.Equal(g.Relu(x), 0.0)), x, g.random(4)),
+    ),
+    "a shape from Mod": (
+        13, (3, 4), lambda g, x: g.Reshape(x, g.Sub(g.Mod(g.Neg(g.Shape(x)), [10, 4]), [1, 1])),
+    ),
+    "indices that the model computes": (
+        13, (3, 4), lambda g, x: g.Gather(g.random(4, 2), g.ArgMax(x, axis=1)),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_matches_onnxruntime(backend, case):
+    opset, shape, build = CASES[case]
+    g, inputs = Graph(opset), {"x": normal(*shape)}
+    model = g.model(build(g, g.input("x", *shape)))
+    (actual,), (expected,) = load(model).compile().run(inputs), oracle(model, inputs)
+    assert actual.dtype == expected.dtype
+    assert_close(actual, expected)
+
+
+def test_a_branch_on_the_batch_size(cpu):
+    g = Graph()
+    x = g.input("x", "batch", 2)
+    alone = g.Equal(g.Gather(g.Shape(x), 0), 1)
+
+    def branch(operator):
+        node = onnx.helper.make_node(operator, [x], [operator])
+        result = onnx.helper.make_empty_tensor_value_info(operator)
+        return onnx.helper.make_graph([node], operator, [], [result])
+
+    compiled = load(
+        g.model(g.If(alone, then_branch=branch("Neg"), else_branch=branch("Abs")))
+    ).compile()
+    assert compiled.run({"x": [[1, -2]]})[0].tolist() == [[-1, 2]]
+    assert compiled.run({"x": [[1, -2]] * 2})[0].tolist() == [[1, 2]] * 2
+
+
+def test_local_functions_and_nodes_out_of_order(cpu):
+    g = Graph()
+    model = g.model(g.Neg(g.Twice(g.input("x", 2), domain="mine")))
+    body = [onnx.helper.make_node("Add", ["a", "a"], ["b"])]
+    function = onnx.helper.make_function("mine", "Twice", ["a"], ["b"], body, model.opset_import)
+    model.functions.append(function)
+    model.opset_import.append(onnx.helper.make_opsetid("mine", 1))
+    model.graph.node.reverse()
+    np.testing.assert_array_equal(load(model).compile().run({"x": [1, 2]})[0], [-2, -4])

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes
+
+import course
+from course.ops import concatenate, gather, permute
+from tests.compare import normal
+
+SHAPES = array_shapes(min_dims=1, max_dims=6, min_side=0, max_side=4)
+
+
+@given(SHAPES, st.data())
+def test_permute(backend, shape, data):
+    x, axes = normal(*shape), data.draw(st.permutations(range(len(shape))))
+    np.testing.assert_array_equal(permute(x, axes), x.transpose(axes), strict=True)
+
+
+@given(SHAPES, st.data())
+def test_concatenate(backend, shape, data):
+    axis = data.draw(st.integers(0, len(shape) - 1))
+    lengths = data.draw(st.lists(st.integers(0, 3), min_size=1, max_size=3))
+    parts = [normal(*shape[:axis], n, *shape[axis + 1 :], seed=i) for i, n in enumerate(lengths)]
+    joined = concatenate(parts, axis - len(shape))
+    np.testing.assert_array_equal(joined, np.concatenate(parts, axis), strict=True)
+
+
+@given(array_shapes(max_dims=4), array_shapes(min_dims=0, max_dims=2, min_side=0), st.data())
+def test_gather(backend, shape, index_shape, data):
+    x, axis = normal(*shape), data.draw(st.integers(0, len(shape) - 1))
+    indices = np.random.default_rng(0).integers(-shape[axis], shape[axis], index_shape)
+    np.testing.assert_array_equal(gather(x, indices, axis), x.take(indices, axis))
+
+
+def test_a_long_axis(backend):
+    x = normal(300_001, 2)
+    np.testing.assert_array_equal(permute(x, (1, 0)), x.T)
+
+
+def test_integers_keep_their_dtype_on_the_device(backend):
+    x = np.arange(6).reshape(2, 3) + 2**40
+    np.testing.assert_array_equal(permute(course.tensor(x), (1, 0)).numpy(), x.T, strict=True)
+
+
+def test_bad_arguments(cpu):
+    x = normal(2, 3)
+    with pytest.raises(ValueError, match="each of 2 axes once"):
+        permute(x, (0, 0))
+    with pytest.raises(ValueError, match="indices holds 2"):
+        gather(x, course.tensor([0, 2]))
+    with pytest.raises(ValueError, match="cannot join shapes"):
+        concatenate([x, x.T])
+    with pytest.raises(TypeError, match="cannot join dtypes"):
+        concatenate([x, x.astype(np.int32)])
+    with pytest.raises(ValueError, match="arrays is empty"):
+        concatenate([])
