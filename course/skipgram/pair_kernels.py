@@ -83,9 +83,8 @@ def _exp(x: Template, real: Template):
 
 
 @ti.func
-def _miss(score: Template, label: ti.i32, on_path: bool, exp_table: Template):
+def _miss(score: Template, label: ti.i32, on_path: bool, exp_table: Template, real: Template):
     """label − σ(score), or 0 for a visit that is skipped. An empty table asks for the true σ."""
-    real = ti.static(element_type(exp_table))
     miss, entries = ti.cast(0, real), exp_table.shape[0]
     if not (ti.math.isnan(score) or ti.math.isinf(score)):
         if score > EDGE or score < -EDGE:
@@ -160,9 +159,9 @@ def take_turns(
     spacing: ti.i32,
     start: ti.i32,
     stop: ti.i32,
+    real: Template,
 ):
     """Worker w has pairs w, w + workers, and so on. A pair's path comes first among its `rows`."""
-    real = ti.static(element_type(errors))
     for thread in range(errors.shape[0] * spacing):
         if thread % spacing != 0:
             continue
@@ -178,10 +177,12 @@ def take_turns(
             elif rows[n, visit] != SKIP:
                 row, label = rows[n, visit], labels[n, visit]
                 if visit < path_length:
-                    miss = _miss(_dot(syn0, word, syn1, row, real), label, True, exp_table)
+                    miss = _miss(_dot(syn0, word, syn1, row, real), label, True, exp_table, real)
                     _push(syn0, word, syn1, row, miss * alphas[n], errors, worker, frozen)
                 else:
-                    miss = _miss(_dot(syn0, word, syn1neg, row, real), label, False, exp_table)
+                    miss = _miss(
+                        _dot(syn0, word, syn1neg, row, real), label, False, exp_table, real
+                    )
                     _push(syn0, word, syn1neg, row, miss * alphas[n], errors, worker, frozen)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import taichi as ti
 
 from course.data.supervised import check_rate
 from course.runtime.annotations import Array
@@ -127,6 +128,7 @@ def _run(
     targets = np.zeros_like(pairs.targets) if frozen else pairs.targets
     plan = [tensor(array, np.int32) for array in (targets, pairs.rows, pairs.labels)]
     turns, steps_per_turn = -(-batch // workers) * (visits + 1), 2 * (width // UNROLL + 3)
+    real = ti.f64 if sigmoids.dtype == np.float64 else ti.f32
     spacing = 1 if current().is_gpu else CPU_TURNS
 
     alphas, states = pairs.alphas, tensor(pairs.seeds)
@@ -136,7 +138,7 @@ def _run(
         rates = tensor(alphas, sigmoids.dtype)
         for start, stop in stretches(turns, MOST_STEPS // steps_per_turn):
             counts = pairs.path_length, int(frozen), spacing, start, stop
-            launch(take_turns, *weights, errors, sigmoids, *plan, rates, *counts)
+            launch(take_turns, *weights, errors, sigmoids, *plan, rates, *counts, real)
         if frozen:
             launch(move_inference_vector, inputs, errors)
         alphas = floor + (alphas - floor) / remaining

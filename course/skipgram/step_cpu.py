@@ -16,7 +16,7 @@ from course.skipgram.examples import GROUP, NONE, Examples
 from course.skipgram.groups import any_asked, group_gains, load_group
 from course.skipgram.workers import CPU_TURNS
 
-PIECE = 8  # floats in a SIMD vector
+PIECE = 16  # floats: a cache line, and one or two SIMD registers
 
 if TYPE_CHECKING:
     Pieces: TypeAlias = Any
@@ -43,7 +43,8 @@ def _add(
     table: Template, row: ti.i32, k: ti.i32, old: Template, change: Template, atomic: Template
 ):
     if ti.static(atomic):
-        table[row, k] += change
+        for q in ti.static(range(PIECE)):  # no CPU adds a whole vector atomically
+            table[row, k][q] += change[q]
     else:
         table[row, k] = old + change
 
