@@ -13,7 +13,7 @@ from taichi.lang.struct import StructType
 
 from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
-from course.tracer.translation.intrinsics import construct
+from course.tracer.translation.constructors import construct
 from course.tracer.translation.places import Array, allocate
 from course.tracer.translation.program import Program
 from course.tracer.translation.values import TYPES, is_number_type, literal, numpy_type
@@ -76,7 +76,7 @@ def _copy_array(name: str, annotation: Any, argument: Any) -> tuple[NDArray[Any]
     if not hasattr(argument, "__array__"):
         raise ArgumentError(f"{name} is a {type(argument).__name__}, but must be an array")
     data = np.asarray(argument).copy()
-    if data.dtype.type not in TYPES.values():
+    if type_name(data.dtype) not in TYPES or not data.dtype.isnative:
         raise ArgumentError(f"{name} holds {data.dtype}, which Taichi does not have")
 
     if isinstance(element, MatrixType):

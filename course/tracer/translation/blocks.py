@@ -8,7 +8,7 @@ import numpy as np
 import taichi as ti
 
 from course.tracer.findings import Unsupported
-from course.tracer.translation.intrinsics import element_type
+from course.tracer.translation.constructors import element_type
 from course.tracer.translation.places import Array, allocate
 from course.tracer.translation.program import Program
 from course.tracer.translation.values import I32, Value

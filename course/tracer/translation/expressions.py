@@ -14,7 +14,8 @@ from taichi.lang.matrix import MatrixType
 from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
 from course.tracer.translation.blocks import BLOCK_FUNCTIONS
-from course.tracer.translation.intrinsics import FUNCTIONS, construct, crashes_cpu_compiler
+from course.tracer.translation.constructors import construct
+from course.tracer.translation.intrinsics import FUNCTIONS, crashes_cpu_compiler
 from course.tracer.translation.operators import binary, choose, unary
 from course.tracer.translation.places import Array, Selection, entries, subscript
 from course.tracer.translation.program import Frame

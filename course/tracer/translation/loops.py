@@ -4,10 +4,10 @@ import ast
 from typing import TYPE_CHECKING
 
 from course.tracer.findings import Unsupported
-from course.tracer.translation.intrinsics import Range, range_of
 from course.tracer.translation.operators import condition
 from course.tracer.translation.places import declare
 from course.tracer.translation.program import Frame
+from course.tracer.translation.ranges import Range, range_of
 from course.tracer.translation.values import I32, Value, matrix, squeeze
 
 if TYPE_CHECKING:
