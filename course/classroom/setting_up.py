@@ -9,7 +9,7 @@ from typing import Any
 
 from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
-from traitlets.config import PyFileConfigLoader
+from traitlets.config.loader import PyFileConfigLoader
 
 from course.classroom.lessons import (
     HIDDEN_TESTS,

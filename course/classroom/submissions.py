@@ -53,7 +53,8 @@ def _read_cells(path: Path) -> list[Cell]:
 
 
 def _clean(cell: dict[str, Any]) -> Cell:
-    given, metadata = cell.get("metadata"), {}
+    given = cell.get("metadata")
+    metadata: dict[str, Any] = {}
     if isinstance(given, dict):
         if isinstance(given.get("tags"), list) and PRACTICE in given["tags"]:
             metadata["tags"] = [PRACTICE]

@@ -62,7 +62,8 @@ class Strides(Explorer):
 
     def _bytes(self, stride: int) -> NDArray[Any]:
         """A row for each thread, of the bytes that it wants."""
-        return np.add.outer(self._addresses(stride), np.arange(self.state["element_bytes"]))
+        size: int = self.state["element_bytes"]
+        return np.asarray(self._addresses(stride)[:, None] + np.arange(size))
 
     def _words_by_bank(self, stride: int) -> NDArray[Any]:
         return np.bincount(np.unique(self._bytes(stride) // WORD_BYTES) % BANKS)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.rcsetup import cycler
 
 BLUE = "#0072B2"
 ORANGE = "#E69F00"
@@ -24,7 +25,7 @@ DIVERGING = "RdBu_r"  # for values of both signs; centre it on zero
 SIZE = (7.5, 3.2)  # inches
 DPI = 96
 SETTINGS: dict[Any, Any] = {
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

@@ -13,7 +13,7 @@ from course.widgets import style
 Row = tuple[str, Line | Finding]  # the text, and what it belongs to
 
 WIDTH, LINE_HEIGHT = 8.2, 0.165
-CODE_COLUMNS, PROSE_COLUMNS = 96, 120
+CODE_COLUMNS, PROSE_COLUMNS = 104, 120
 MOST_LINES, MOST_FINDINGS = 28, 3
 
 

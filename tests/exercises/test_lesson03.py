@@ -61,3 +61,9 @@ def test_the_solutions_with_blocks_are_right_on_a_long_gpu_loop(backend):
     course.launch(solution("block_scan"), course.tensor(x), scan)
     assert_close(total, [x[5:].sum()])
     assert_close(scan, x.reshape(-1, 16).cumsum(axis=1).ravel())
+
+
+def test_an_atomic_fold_passes_with_a_warning():
+    fold = {"partial[lane] = partial[lane] + ": "partial[lane] += "}
+    verdict = course.check("tree_sum", solution("tree_sum", fold))
+    assert verdict.passed and "does not compile on Vulkan" in str(verdict)

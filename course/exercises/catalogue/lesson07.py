@@ -1,0 +1,137 @@
+"""Lesson 7, FC layers and backprop: a layer forwards and backwards, and a check on both."""
+
+import numbers
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from course.exercises.arguments import Array, Cases, Rng, floats, zeros
+from course.exercises.definition import exercise, host_exercise
+
+
+def sizes(rng: Rng) -> list[tuple[int, int, int]]:
+    """(samples, inputs, outputs). Each is the largest once, so that swapped indices show."""
+    return [(2, 3, 4), (1, 1, 1), (3, 5, 2), (int(rng.integers(33, 38)), 6, 5)]
+
+
+def fc_forward_cases(rng: Rng) -> Cases:
+    for samples, inputs, outputs in sizes(rng):
+        x, weight = floats(rng, samples, inputs), floats(rng, inputs, outputs)
+        yield x, weight, floats(rng, outputs) - 3, zeros(samples, outputs)
+
+
+@exercise(
+    fc_forward_cases,
+    hints=[
+        "It is lesson 4's matrix product, with one thread for each element of `out`.",
+        "Thread `(n, o)` loops over the inputs `i`, and multiplies `x[n, i]` by `weight[i, o]`.",
+        "Start the total at `bias[o]`, so that the bias is added once. Leave the ReLU out.",
+    ],
+)
+def fc_forward(x: Array, weight: Array, bias: Array, out: Array) -> None:
+    out[:] = x @ weight + bias
+
+
+def fc_input_gradient_cases(rng: Rng) -> Cases:
+    for samples, inputs, outputs in sizes(rng):
+        yield floats(rng, samples, outputs), floats(rng, inputs, outputs), zeros(samples, inputs)
+
+
+@exercise(
+    fc_input_gradient_cases,
+    hints=[
+        "`grad_x` has the shape of `x`. Start a thread for each of its elements `(n, i)`.",
+        "Input `i` fed every output, so this time the inner loop runs over the outputs `o`.",
+        "Add up `grad[n, o] * weight[i, o]`. The transpose is only in which index you loop over.",
+    ],
+)
+def fc_input_gradient(grad: Array, weight: Array, grad_x: Array) -> None:
+    grad_x[:] = grad @ weight.T
+
+
+def fc_parameter_gradients_cases(rng: Rng) -> Cases:
+    for samples, inputs, outputs in sizes(rng):
+        x, grad = floats(rng, samples, inputs), floats(rng, samples, outputs)
+        yield x, grad, zeros(inputs, outputs), zeros(outputs)
+
+
+@exercise(
+    fc_parameter_gradients_cases,
+    at_most=lambda x, grad, grad_weight, grad_bias: {"atomic_collisions": 0},
+    hints=[
+        "Use two parallel loops, one after the other: over `grad_weight`, then over `grad_bias`.",
+        "In both, a thread loops over the samples `n` and keeps its total in a variable.",
+        "Thread `(i, o)` adds up `x[n, i] * grad[n, o]`. Thread `o` adds up `grad[n, o]`.",
+    ],
+)
+def fc_parameter_gradients(x: Array, grad: Array, grad_weight: Array, grad_bias: Array) -> None:
+    grad_weight[:] = x.T @ grad
+    grad_bias[:] = grad.sum(axis=0)
+
+
+def relu_backward_cases(rng: Rng) -> Cases:
+    yield np.float32([[2, 0, 0.5], [0, 3, 0]]), np.float32([[-1, 4, 2], [-3, 5, 1]])
+    for samples, _, outputs in sizes(rng)[1:]:
+        yield floats(rng, samples, outputs).clip(0), floats(rng, samples, outputs)
+
+
+@exercise(
+    relu_backward_cases,
+    hints=[
+        "Whether the gradient gets through depends on `y`, and not on the gradient's own sign.",
+        "`y` is the ReLU's output, so it is never negative. Where the ReLU was shut it is 0.",
+        "Where `y[n, o] <= 0`, set `grad[n, o]` to 0. Leave the rest as they are.",
+    ],
+)
+def relu_backward(y: Array, grad: Array) -> None:
+    grad[y <= 0] = 0
+
+
+def sgd_momentum_cases(rng: Rng) -> Cases:
+    for n, momentum in [(4, 0.5), (1, 0.0), (int(rng.integers(257, 300)), 0.9)]:
+        yield floats(rng, n), floats(rng, n), floats(rng, n), 0.1, momentum
+
+
+@exercise(
+    sgd_momentum_cases,
+    hints=[
+        "One thread for each parameter. It changes two arrays, and leaves `grad` alone.",
+        "The velocity must be stored, since the next launch carries on from it.",
+        "First `velocity[i] = momentum * velocity[i] + grad[i]`. Then step against the result.",
+    ],
+)
+def sgd_momentum(
+    parameter: Array, velocity: Array, grad: Array, rate: float, momentum: float
+) -> None:
+    velocity[:] = momentum * velocity + grad
+    parameter -= rate * velocity
+
+
+@host_exercise(
+    ["loss", "weight", "index", "h"],
+    hints=[
+        "`loss()` takes no arguments: it reads `weight`. So change `weight[index]` between calls.",
+        "Remember the old value. Measure at old + h and at old − h, which are 2h apart.",
+        "Put the old value back before you return `(above - below) / (2 * h)`.",
+    ],
+)
+def numerical_slope(answer: Callable[..., object], rng: Rng) -> Iterator[str]:
+    for index, h in [((0, 1), 0.25), ((1, 2), 0.01)]:
+        weight = 1 + rng.random((2, 3))
+        before, slope = weight.copy(), 2 * weight[index]
+        given = answer(lambda weight=weight: float((weight**2).sum()), weight, index, h)
+        if not isinstance(given, numbers.Real):
+            yield f"It returned {given!r}; it must return one number, the slope."
+        elif not np.isclose(float(given), slope, rtol=1e-6):
+            yield (
+                f"For the loss Σw², at w = {before[index]:.4f} and with h = {h}, it returned "
+                f"{float(given):.4f}, not {slope:.4f}. {_diagnosis(float(given), slope, h)}"
+            )
+        elif not np.allclose(weight, before, rtol=1e-12):
+            yield "The slope is right, but `weight` is left changed. Put the old value back."
+
+
+def _diagnosis(given: float, slope: float, h: float) -> str:
+    if np.isclose(abs(given - slope), h):
+        return "That is off by h, as a step to one side only would be."
+    return "The two measurements are 2h apart." if np.isclose(given, 2 * slope) else ""
