@@ -8,6 +8,7 @@ launch can stop after any turn and the next can carry on.
 import taichi as ti
 
 from course.runtime.annotations import AnyMatrix, AnyVector, IntMatrix, IntVector, Template
+from course.runtime.binding import long_tasks
 from course.runtime.dtypes import element_type, load_float, store_float
 from course.skipgram.reference import EDGE, INCREMENT, MULTIPLIER
 
@@ -143,6 +144,7 @@ def _move_input(syn0: Template, word: ti.i32, errors: Template, worker: ti.i32):
                 errors[worker, k] = 0
 
 
+@long_tasks
 @ti.kernel
 def take_turns(
     syn0: AnyMatrix,
@@ -156,16 +158,15 @@ def take_turns(
     alphas: AnyVector,
     path_length: ti.i32,
     frozen: ti.i32,
-    spacing: ti.i32,
     start: ti.i32,
     stop: ti.i32,
     real: Template,
+    block: Template,
 ):
     """Worker w has pairs w, w + workers, and so on. A pair's path comes first among its `rows`."""
-    for thread in range(errors.shape[0] * spacing):
-        if thread % spacing != 0:
-            continue
-        worker, visits = thread // spacing, rows.shape[1]
+    ti.loop_config(block_dim=block)
+    for worker in range(errors.shape[0]):
+        visits = rows.shape[1]
         for turn in range(start, stop):
             n, visit = turn // (visits + 1) * errors.shape[0] + worker, turn % (visits + 1)
             if n >= rows.shape[0]:

@@ -14,10 +14,10 @@ from course.runtime.launch import MOST_STEPS, launch, shares, stretches
 from course.runtime.tensor import BFLOAT16, Tensor, empty, tensor
 from course.skipgram.pair_arguments import Pairs, check_tables, gather_pairs, given
 from course.skipgram.pair_kernels import UNROLL, draw_negatives, move_inference_vector, take_turns
-from course.skipgram.workers import CPU_TURNS
 
 MOST_WORKERS = 4096
 INFERENCE_WORKERS = 64  # they share nothing that changes, so their number changes only rounding
+GPU_BLOCK = 32  # workers; on the CPU each is a task of its own
 MOST_ERRORS = 1 << 24  # elements in all the workers' error vectors
 
 
@@ -129,7 +129,7 @@ def _run(
     plan = [tensor(array, np.int32) for array in (targets, pairs.rows, pairs.labels)]
     turns, steps_per_turn = -(-batch // workers) * (visits + 1), 2 * (width // UNROLL + 3)
     real = ti.f64 if sigmoids.dtype == np.float64 else ti.f32
-    spacing = 1 if current().is_gpu else CPU_TURNS
+    block = GPU_BLOCK if current().is_gpu else 1
 
     alphas, states = pairs.alphas, tensor(pairs.seeds)
     for remaining in range(passes, 0, -1):
@@ -137,8 +137,8 @@ def _run(
             states = _draw(states, noise, words, pairs.path_length, plan[1])
         rates = tensor(alphas, sigmoids.dtype)
         for start, stop in stretches(turns, MOST_STEPS // steps_per_turn):
-            counts = pairs.path_length, int(frozen), spacing, start, stop
-            launch(take_turns, *weights, errors, sigmoids, *plan, rates, *counts, real)
+            counts = pairs.path_length, int(frozen), start, stop
+            launch(take_turns, *weights, errors, sigmoids, *plan, rates, *counts, real, block)
         if frozen:
             launch(move_inference_vector, inputs, errors)
         alphas = floor + (alphas - floor) / remaining

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import taichi as ti
 
 from course.runtime.annotations import IntMatrix, Template
-from course.runtime.binding import simd
+from course.runtime.binding import long_tasks, simd
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor
 from course.skipgram.examples import GROUP, NONE, Examples
 from course.skipgram.groups import any_asked, group_gains, load_group
-from course.skipgram.workers import CPU_TURNS
 
 PIECE = 16  # floats: a cache line, and one or two SIMD registers
 
@@ -63,6 +62,7 @@ def _move(
         _add(syn0, word, k, v, error, atomic)
 
 
+@long_tasks
 @simd
 @ti.kernel
 def _train(
@@ -75,10 +75,9 @@ def _train(
     workers: ti.i32,
     atomic: Template,
 ):
-    for turn in range(workers * CPU_TURNS):
-        if turn % CPU_TURNS != 0:
-            continue
-        worker, each = turn // CPU_TURNS, inputs.shape[0] // workers
+    ti.loop_config(block_dim=1)
+    for worker in range(workers):
+        each = inputs.shape[0] // workers
         for n in range(worker * each, (worker + 1) * each):
             for group in range(outputs.shape[1] // GROUP if inputs[n, 0] != NONE else 0):
                 rows, answers = load_group(outputs, signs, n, group)

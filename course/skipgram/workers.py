@@ -1,13 +1,10 @@
-"""How many workers may share the tables, and how to give each a core of its own."""
+"""How many workers may share the tables."""
 
 from course.runtime.backend import current
 
 GPU_WORKERS = 2048
 WORDS_PER_WORKER = 250  # learning takes steps one after another, and a short text has few
 TOLERATED_PUSH = 64.0  # measured: twice this still trains as well as one worker does
-# Taichi gives a CPU thread at least this many turns of a parallel loop, so a loop over a few
-# workers would run on one core. We loop over this many turns for each, and work in the first.
-CPU_TURNS = 512
 
 
 def count_workers(words: int, push: float) -> int:
