@@ -7,12 +7,13 @@ import os
 from course.classroom.lessons import lesson_paths
 from course.cli import notebooks
 from course.cli.options import add_backend
-from course.runtime.devices import find_device
+from course.runtime.devices import choose_device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     notebooks.add_arguments(parser)
     add_backend(parser)
+    parser.add_argument("--device", type=int, metavar="N", help="a GPU's number in `course doctor`")
     parser.add_argument("--port", type=int, help="the port on this machine (default: 8888 or next)")
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
 
@@ -22,9 +23,11 @@ def run(args: argparse.Namespace) -> int:
         raise OSError("JupyterLab is not installed; run: pip install jupyterlab")
     if args.port is not None and not 0 <= args.port < 2**16:
         raise ValueError(f"--port is {args.port}, but must be from 0 to 65535")
+    choose_device(args.backend, args.device)  # a missing one is better reported here than in a cell
     if args.backend:
-        find_device(args.backend)  # a missing one is better reported here than in a cell
         os.environ["COURSE_BACKEND"] = args.backend
+    if args.device is not None:
+        os.environ["COURSE_DEVICE"] = str(args.device)
     first_visit = not (args.folder / lesson_paths()[0].name).exists()
     notebooks.run(args)
 

@@ -4,6 +4,8 @@ A command is a module of this package with `add_arguments(parser)` and `run(args
 the chosen one is imported, so `course doctor` works where Taichi does not.
 """
 
+from __future__ import annotations
+
 import argparse
 import importlib
 import os
@@ -33,7 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:
-            command = importlib.import_module(f"course.cli.{name}")
+            try:
+                command = importlib.import_module(f"course.cli.{name}")
+            except ImportError as error:
+                print(f"course {name}: {_broken_installation(error)}", file=sys.stderr)
+                return 1
             command.add_arguments(subparser)
     args = parser.parse_args(words)
 
@@ -50,6 +56,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, OSError, MemoryError) as error:
         say(error)
         return 1
+    except ImportError as error:
+        say(_broken_installation(error))
+        return 1
     except KeyboardInterrupt:
         say("interrupted")
         return 130
+
+
+def _broken_installation(error: ImportError) -> str:
+    return f"{' '.join(str(error).split())}; run `course doctor`"

@@ -6,13 +6,12 @@ import io
 import os
 import threading
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import taichi as ti
 from taichi.lang import impl
 
-from course.runtime.devices import BACKENDS, Device, find_device
+from course.runtime.devices import Device, choose_device, pick_device, whole_setting
 from course.runtime.memory import Pool
 
 # Taichi compiles and launches one kernel at a time, and widget callbacks come on other threads.
@@ -60,7 +59,7 @@ class Session:
 
 
 _session: Session | None = None
-_cuda_device: Device | None = None  # CUDA picks its device once in the life of a process
+_pointed_at: dict[str, Device] = {}  # for each backend, where a plain `ti.init` would now go
 
 
 def init(
@@ -75,12 +74,8 @@ def init(
 
     A change of any of the three restarts Taichi, and earlier Tensors can no longer be used.
     """
-    name = (os.environ.get("COURSE_BACKEND") or "auto") if backend is None else backend
-    if not isinstance(name, str) or name.strip().lower() not in ("auto", *BACKENDS):
-        source = "$COURSE_BACKEND" if backend is None else "backend"
-        raise ValueError(f"{source} is {name!r}, but must be auto, cuda, vulkan or cpu")
-    threads = _setting("threads", threads, least=1) or available_cores()
-    found = find_device(name.strip().lower(), _setting("device", device, least=0))
+    threads = whole_setting("threads", threads, least=1) or available_cores()
+    found = choose_device(backend, device)
     threads = threads if found.backend == "cpu" else 1
     return _start(found, Backend(found.backend, found.name, found.kind == "software", threads))
 
@@ -105,19 +100,6 @@ def sync() -> None:
     session().sync()
 
 
-def _setting(name: str, value: int | None, least: int) -> int | None:
-    given: object = value
-    if value is None:
-        name = f"$COURSE_{name.upper()}"
-        text = os.environ.get(name[1:], "").strip()
-        if not text:
-            return None
-        given = int(text) if text.isdecimal() else text
-    if not isinstance(given, Integral) or int(given) < least:
-        raise ValueError(f"{name} is {given!r}, but must be a whole number from {least}")
-    return int(given)
-
-
 def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
@@ -135,33 +117,34 @@ def _start(device: Device, backend: Backend) -> Backend:
         ours = _session if _session and _session.alive else None
         if ours and (ours.device, ours.backend) == (device, backend):
             return ours.backend
-        if ours or not _started_by_user(backend):
+        if ours or not _started_by_user(device, backend):
             _restart_taichi(device, backend)
         _warm_up()  # other threads may launch only after this one has
         _session = Session(backend, device, impl.get_runtime(), Pool(impl.get_runtime()))
         return backend
 
 
-def _started_by_user(backend: Backend) -> bool:
+def _started_by_user(device: Device, backend: Backend) -> bool:
     """Whether a `ti.init` has set up just what we would. Joining it keeps the user's arrays."""
     runtime = impl.get_runtime()
     if runtime.prog is None or (runtime.default_fp, runtime.default_ip) != (ti.f32, ti.i32):
         return False
     config = runtime.prog.config()
     same_threads = backend.is_gpu or config.cpu_max_num_threads == backend.threads
-    return bool(config.arch == getattr(ti, backend.name) and same_threads)
+    if config.arch != getattr(ti, backend.name) or not same_threads:
+        return False
+    return device == _pointed_at.setdefault(device.backend, pick_device(device.backend))
 
 
 def _restart_taichi(device: Device, backend: Backend) -> None:
-    global _cuda_device
-    if device.backend == "cuda" and _cuda_device not in (None, device):
+    earlier = _pointed_at.get(device.backend)
+    if device.backend == "cuda" and earlier not in (None, device):
         raise ValueError(f"device is {device.index}, but CUDA changes GPU only in a new process")
     if impl.get_runtime().prog is not None:
         _disown_taichi_arrays()
-    if device != _cuda_device:
+    if device != earlier:
         os.environ.update(device.environment())
-    if device.backend == "cuda":
-        _cuda_device = device
+    _pointed_at[device.backend] = device
     if device.backend == "vulkan":
         ti._lib.core.set_vulkan_visible_device(str(device.index))  # the variable is read only once
     stray = os.environ.pop("TI_ARCH", None)  # it would override us, or abort the process

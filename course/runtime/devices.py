@@ -1,8 +1,10 @@
 """Which devices this machine has, found without putting the caller at risk.
 
 A broken driver can crash whoever loads it, so `probe.py` asks from a child process. This module
-does not import Taichi.
+imports only the standard library, so that `course doctor` runs where the installation has failed.
 """
+
+from __future__ import annotations
 
 import contextlib
 import functools
@@ -14,17 +16,18 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 BACKENDS = ("cuda", "vulkan", "cpu")  # in the order that "auto" tries them
-KINDS = ("discrete", "integrated", "virtual", "software")  # the best first
+KINDS = ("discrete", "integrated", "virtual", "software", "processor")  # the best first
 PROBE_SECONDS = 120
+LARGEST_SETTING = 1024  # Taichi aborts if it cannot start all the threads that it is asked for
 HOW_TO_GET = {
     "cuda": "It needs an NVIDIA GPU and its driver.",
     "vulkan": "It needs a GPU's Vulkan driver (Debian, Ubuntu: apt install mesa-vulkan-drivers).",
+    "cpu": "It needs a working installation of Taichi.",
 }
 
 
@@ -44,7 +47,7 @@ class Device:
     backend: str
     index: int
     name: str
-    kind: str  # one of KINDS, or "processor"
+    kind: str  # one of KINDS
     driver: int = 0
 
     def environment(self) -> dict[str, str]:
@@ -68,20 +71,46 @@ def list_devices(backend: str) -> list[Device]:
     return [Device(backend, index, **device) for index, device in enumerate(found)]
 
 
+def choose_device(backend: str | None = None, index: int | None = None) -> Device:
+    """The device that the user asks for: by these arguments, or else through the environment."""
+    name = (os.environ.get("COURSE_BACKEND") or "auto") if backend is None else backend
+    if not isinstance(name, str) or name.strip().lower() not in ("auto", *BACKENDS):
+        source = "$COURSE_BACKEND" if backend is None else "backend"
+        raise ValueError(f"{source} is {name!r}, but must be auto, cuda, vulkan or cpu")
+    return find_device(name.strip().lower(), whole_setting("device", index, least=0))
+
+
+def whole_setting(name: str, value: int | None, least: int) -> int | None:
+    """An argument of `course.init`, or else its variable $COURSE_NAME, or else None."""
+    given: object = value
+    if value is None:
+        name = f"$COURSE_{name.upper()}"
+        text = os.environ.get(name[1:], "").strip()
+        if not text:
+            return None
+        given = int(text) if text.isdecimal() else text
+    if not isinstance(given, Integral) or not least <= int(given) <= LARGEST_SETTING:
+        raise ValueError(
+            f"{name} is {given!r}, but must be a whole number from {least} to {LARGEST_SETTING}"
+        )
+    return int(given)
+
+
 def find_device(backend: str, index: int | None = None) -> Device:
     """A device that runs kernels: the one at `index`, or else the best."""
     if backend == "auto":
         for name in ("cuda", "vulkan"):
             with contextlib.suppress(BackendUnavailableError):
-                device = _pick(name, index)
+                device = pick_device(name, index)
                 if device.kind != "software":  # a GPU imitated on the CPU is slower than the CPU
                     return _tried(device)
     if backend in ("auto", "cpu"):
         return list_devices("cpu")[0]
-    return _tried(_pick(backend, index))
+    return _tried(pick_device(backend, index))
 
 
-def _pick(backend: str, index: int | None) -> Device:
+def pick_device(backend: str, index: int | None = None) -> Device:
+    """The device at `index`, or else the best, without trying it."""
     devices = list_devices(backend)
     if index is None:
         return min(devices, key=lambda device: KINDS.index(device.kind))
@@ -91,10 +120,20 @@ def _pick(backend: str, index: int | None) -> Device:
     return devices[index]
 
 
+def working_dtypes(device: Device) -> list[str]:
+    """Run kernels on the device now, whatever is remembered, and name the dtypes that work."""
+    try:
+        return list(_ask("dtypes", device.backend, **device.environment()))
+    except BackendUnavailableError:  # one dtype may have crashed a driver that works otherwise
+        with contextlib.suppress(OSError, ImportError):
+            _memo(device).unlink()
+        _ask("try", device.backend, **device.environment())
+        return []
+
+
 def _tried(device: Device) -> Device:
     """Run a kernel on the device. That takes seconds, so a success is remembered on disk."""
-    setting = hashlib.sha256(f"{device} {sys.executable} {platform.release()}".encode())
-    memo = platformdirs.user_cache_path("kernel-course") / "tried" / setting.hexdigest()[:16]
+    memo = _memo(device)
     with contextlib.suppress(OSError):
         if memo.exists():
             return device
@@ -103,6 +142,13 @@ def _tried(device: Device) -> Device:
         memo.parent.mkdir(parents=True, exist_ok=True)
         memo.touch()
     return device
+
+
+def _memo(device: Device) -> Path:
+    import platformdirs
+
+    setting = hashlib.sha256(f"{device} {sys.executable} {platform.release()}".encode())
+    return platformdirs.user_cache_path("kernel-course") / "tried" / setting.hexdigest()[:16]
 
 
 def _ask(question: str, backend: str, **variables: str) -> Any:

@@ -1,11 +1,13 @@
 """The questions that can crash a process, asked as a script in a process of their own.
 
     python probe.py list cuda|vulkan     the devices, straight from the driver
-    python probe.py try cuda|vulkan      start Taichi there and run a kernel
+    python probe.py try BACKEND          start Taichi there and run a kernel
+    python probe.py dtypes BACKEND       the same, then name the dtypes with which a kernel is right
 
 The last line of output is JSON: {"answer": ...} or {"error": "why not"}.
 """
 
+import contextlib
 import ctypes
 import importlib.util
 import json
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 VULKAN_KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
+DTYPES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
 
 
 class InstanceRequest(ctypes.Structure):
@@ -92,6 +95,25 @@ def try_kernel(backend: str) -> None:
         raise RuntimeError(f"a test kernel gave {total} where {sum(range(100))} is right")
 
 
+def right_dtypes() -> list[str]:
+    import numpy as np
+    import taichi as ti
+
+    @ti.kernel
+    def double(x: ti.types.ndarray(ndim=1)):  # type: ignore[valid-type]
+        for i in x:
+            x[i] = x[i] + x[i]
+
+    right = []
+    for dtype in DTYPES:
+        x = np.arange(37, dtype=dtype)
+        with contextlib.suppress(RuntimeError):  # the driver lacks this type
+            double(x)
+        if x.tolist() == list(range(0, 74, 2)):
+            right.append(x.dtype.name)
+    return right
+
+
 if __name__ == "__main__":
     question, backend = sys.argv[1:]
     reply: dict[str, Any] = {"answer": None}
@@ -100,6 +122,8 @@ if __name__ == "__main__":
             reply["answer"] = cuda_devices() if backend == "cuda" else vulkan_devices()
         else:
             try_kernel(backend)
+        if question == "dtypes":
+            reply["answer"] = right_dtypes()
     except Exception as error:
         reply = {"error": " ".join(str(error).split())}
     print("\n" + json.dumps(reply), flush=True)
