@@ -53,7 +53,8 @@ def test_it_works_where_taichi_does_not(tmp_path, source, cause, cure):
 
 def test_it_needs_no_dependency_at_all(tmp_path):
     venv.create(tmp_path, symlinks=os.name != "nt")
-    child = doctor("--backend", "cpu", executable=next(tmp_path.glob("*/python*")))
+    bare = tmp_path / ("Scripts" if os.name == "nt" else "bin") / "python"
+    child = doctor("--backend", "cpu", executable=bare)
     assert "No module named 'taichi'" in child.stdout
     assert child.stderr == "course doctor: cpu does not work\n"
 
