@@ -1,0 +1,51 @@
+import math
+
+import numpy as np
+import pytest
+
+import course
+
+pytest.importorskip("ipywidgets")
+
+LOGITS = [1.3, 2.1, -0.4, 0.6]
+
+
+@pytest.fixture(scope="module")
+def widget():
+    return course.widgets.SoftmaxOverflow(LOGITS)
+
+
+def broken(widget, **settings):
+    widget.set(**{"spread": 1, **settings})
+    return {key for key, values in widget.probabilities.items() if np.isnan(values).any()}
+
+
+def test_the_exact_bars_ignore_the_shift(widget):
+    widget.set(shift=10_000, spread=2)
+    powers = [math.exp(2 * logit) for logit in LOGITS]
+    np.testing.assert_allclose(widget.exact, np.divide(powers, sum(powers)), rtol=1e-9)
+
+
+def test_the_naive_softmax_breaks_where_the_lesson_says(widget):
+    both = {("float32", "naive"), ("bfloat16", "naive")}
+    assert broken(widget, beside="bfloat16", shift=85) == set()
+    assert broken(widget, shift=90) == both
+    assert broken(widget, shift=-200) == both
+    assert broken(widget, shift=0, spread=50) == both
+    assert broken(widget, beside="float16", shift=5) == set()
+    assert broken(widget, shift=10) == {("float16", "naive")}
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float16"])
+def test_the_stable_bars_are_pytorchs_in_that_dtype(widget, name):
+    torch = pytest.importorskip("torch")
+    widget.set(beside=name, shift=200, spread=1)
+    expected = (torch.tensor(LOGITS) + 200).to(getattr(torch, name)).softmax(0).float()
+    np.testing.assert_allclose(widget.probabilities[name, "stable"], expected, atol=0.005)
+    assert np.abs(expected.numpy() - widget.exact).max() > 0.005
+
+
+@pytest.mark.parametrize("logits", [[1.0], [0.0] * 21, [1.0, np.nan], [[1.0, 2.0]]])
+def test_bad_logits_are_named(logits):
+    with pytest.raises(ValueError, match="logits"):
+        course.widgets.SoftmaxOverflow(logits)
