@@ -17,7 +17,7 @@ from course.exercises.comparing import AnswerKey
 from course.exercises.definition import Exercise, HostExercise
 from course.exercises.lookup import get
 from course.exercises.mismatch import show
-from course.exercises.sources import Source, not_attempted, with_funcs
+from course.exercises.sources import Source, is_kernel, not_attempted, stray_globals, with_funcs
 from course.exercises.verdict import Verdict
 from course.tracer.findings import Finding
 from course.tracer.tracing import Trace
@@ -87,6 +87,9 @@ class _Attempt:
         except _Failed:
             pass
         if not self.report.passed:
+            if is_kernel(answer):
+                strays = [finding for source in sources for finding in stray_globals(source)]
+                self.update(findings=[*self.report.findings, *strays])
             self._blame_stubs(sources)
         return self.report
 

@@ -68,7 +68,9 @@ class AnswerKey:
         elif not np.isfinite(found):
             advice = "Look for a division by zero, a log of zero, or an exp of a large number."
         elif found == before:
-            advice = "It still holds its first value. Does any thread write to it?"
+            advice = "That is what it held before the launch. Does any thread write to it?"
+        elif factor := _common_factor(mismatch):
+            advice = f"Every element is {factor:.4g} times what it should be."
         else:
             advice = "Work this element out by hand from the inputs, then follow your code for it."
         return Finding(
@@ -79,6 +81,16 @@ class AnswerKey:
             index=index,
             advice=advice,
         )
+
+
+def _common_factor(mismatch: Mismatch) -> float | None:
+    """A sum taken for a mean, or a wrong sign, puts all the elements out by one factor."""
+    wanted, found = mismatch.expected.astype(np.float64), mismatch.actual
+    if len(np.unique(wanted[wanted != 0])) < 2:
+        return None
+    largest = np.abs(wanted).argmax()
+    factor = float(found.flat[largest] / wanted.flat[largest])
+    return factor if np.allclose(found, factor * wanted, 1e-4, 1e-5 * abs(factor)) else None
 
 
 def _same(a: Array, b: Array) -> Array:

@@ -14,16 +14,33 @@ from course.tracer.findings import Finding
 PLACE = re.compile(r'File "(<carried \d+>)", line (\d+), in \w+:')
 UNDERLINE = re.compile(r"^[ ^]*\^[ ^]*$", re.MULTILINE)
 CPP_PREFIX = re.compile(r"\[(\w+\.(cpp|h):|kernel=)[^\]]*\]\s*")
-ADVICE = {
+CPP_OVERLOADS = re.compile(r"\w+\(\): (incompatible function arguments\.).*", re.DOTALL)
+ADVICE = {  # words of Taichi's, and what to try; the first that match
     "is not defined": "Check the spelling. A variable made inside a loop or an `if` ends with it.",
     "indices must be integers": "`/` gives a float. Divide whole numbers with `//`.",
     "has no len()": "The length of `x` is `x.shape[0]`.",
+    "has no attribute 'size'": "The length of `x` is `x.shape[0]`.",
     "AnyArray": "A whole array is used where a number belongs. Pick one element, as in `x[i]`.",
     "struct-for indices": "Name one index for each dimension, as in `for i, j in x`.",
     "cannot be nested": "Inside the parallel loop, write `for j in range(x.shape[1])`.",
     "accessed with indices of dim": "Give one index for each dimension, as in `x[i, j]`.",
+    "indices, got": "Give one index for each dimension, as in `x[i, j]`.",
+    "Negative indices": "The last element of `x` is `x[x.shape[0] - 1]`.",
+    "is immutable": "Assign to one element, as in `out[i] = ...`, or to a new variable.",
+    "is already declared": "Give this loop's index a name that nothing else has.",
+    "Range should have": "It takes no step here. Count the steps and multiply, or use `while`.",
+    "Cannot loop over the object": "Loop over constants with `for n in ti.static(...)`.",
+    "GeneratorExp": "Write a `for` loop, and add up in a variable.",
+    "when calling `range`": "Under `ti.static`, after `in` or inside `[...]`, a range needs "
+    "constant ends, and an array's shape is not one. Write a plain `for`, or a comparison.",
+    "when calling `SharedArray`": "Give it a constant shape and a Taichi type: `(16,), ti.f32`.",
+    "Taichi Expression": "Python's and NumPy's functions cannot take a thread's numbers. Use "
+    "operators, or Taichi's own: `ti.exp`, `ti.floor`, `ti.max`.",
+    "module 'taichi' has no": "Taichi has `ti.abs`, `ti.min`, `ti.max`, `ti.exp`, `ti.log`, "
+    "`ti.sqrt`, `ti.tanh`, `ti.floor`, `ti.ceil` and `ti.cast`, and more in `ti.math`.",
     "must be annotated with a return type": "Return nothing: write the result into its array.",
-    "Return inside non-static": "Assign to a variable in each branch, and return it at the end.",
+    "Return inside non-static": "To stop early, use `continue` or `break`. In a `ti.func`, assign "
+    "to a variable in each branch, and return it at the end.",
     "Kernels cannot call other kernels": "Mark the helper `@ti.func`, not `@ti.kernel`.",
 }
 
@@ -44,6 +61,7 @@ def from_taichi(error: Exception) -> Finding:
     said = UNDERLINE.split(text)[-1].strip() or PLACE.split(text)[0].strip()
     if "Traceback (most recent call last)" in text:  # Python code failed while Taichi called it
         said = text.strip().splitlines()[-1]
+    said = CPP_OVERLOADS.sub(r"\1", said)
     advice = next((advice for words, advice in ADVICE.items() if words in said), "")
     message = f"Taichi cannot compile this: {' '.join(CPP_PREFIX.sub('', said).split())}"
     return Finding("compile", message, line, source, advice=advice)

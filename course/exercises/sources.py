@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from taichi.lang._wrap_inspect import getsourcelines  # unlike inspect's, it finds `%%time` cells
 
 from course.tracer.findings import Finding
@@ -84,6 +85,28 @@ def not_attempted(source: Source, line: int | None = None) -> Finding:
         source="pass" if line else "",
         advice="Replace `pass` with your code, run that cell, then run this one again.",
     )
+
+
+def stray_globals(source: Source) -> Iterator[Finding]:
+    """A warning for each value of the notebook's that it uses, unless named like a CONSTANT.
+
+    With a forgotten `n = x.shape[0]` a kernel still compiles, if any cell has left an `n` behind.
+    """
+    for name, value in source.outer_names().items():
+        is_global = name not in source.function.__code__.co_freevars
+        if is_global and name.islower() and isinstance(value, int | float | np.number | np.ndarray):
+            uses = (n for n in ast.walk(source.tree) if isinstance(n, ast.Name) and n.id == name)
+            line = min(node.lineno for node in uses)
+            what = "an array" if isinstance(value, np.ndarray) else value
+            yield Finding(
+                "compile",
+                f"`{name}` is no parameter or variable of `{source.function.__name__}`, so Taichi "
+                f"took the `{name}` from outside it, which is {what}.",
+                line,
+                source.lines[line].strip(),
+                advice="If you meant something else, check the name, or assign it in the kernel.",
+                warning=True,
+            )
 
 
 def _does_nothing(statement: ast.stmt) -> bool:

@@ -116,6 +116,8 @@ def _report(machine: Machine, accesses: list[Access], conflicts: list[Pair], spa
             kind = "barrier"
             message = f"{_describe(first, second)}: a race, as no sync() comes between them"
             advice = "Make a ti.simt.block.sync() come between the two accesses."
+        elif second.kind != "read" and first.line == second.line:
+            advice = "An atomic function changes its first argument itself: assign nothing to it."
         elif second.kind != "read":
             advice = "Set the starting value before the parallel loop, not inside it."
         else:
@@ -123,6 +125,12 @@ def _report(machine: Machine, accesses: list[Access], conflicts: list[Pair], spa
                 "Write to another array than the one that is read, or split the work into two "
                 "loops: one parallel loop ends before the next begins."
             )
+    loop = machine.loops[first.loop]
+    if space == "shared" and kind == "race" and not loop.configured:
+        advice = (
+            f"These blocks have {loop.block_dim} threads. For another size, put "
+            "ti.loop_config(block_dim=...) just above the loop."
+        )
     if space == "variable":
         advice += f" All threads share {first.array}, because it is made above the parallel loop."
     machine.report(

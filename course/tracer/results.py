@@ -35,6 +35,7 @@ class Loop(NamedTuple):
     block_dim: int
     parallel: bool
     barriers: int = 0  # passed, summed over its blocks
+    configured: bool = False  # whether ti.loop_config chose its block_dim
 
 
 class Layout(NamedTuple):

@@ -28,6 +28,9 @@ def draw_verdict(verdict: Verdict) -> str:
     if verdict.mismatch:
         *inputs, expected, actual = map(_table, verdict.mismatch.windows())
         parts += [f"<div>{''.join(inputs)}</div>", f"<div>{expected}{actual}</div>"]
+    if not verdict.passed and verdict.trace and verdict.trace.accesses:
+        advice = _prose("To step through its threads, show this verdict's `.trace` in a new cell.")
+        parts.append(f'<div style="margin-top: 8px; color: {GREY}">{advice}</div>')
     if not verdict.passed:
         parts.append(_hints(verdict.hints))
     frame = f"border-left: 4px solid {colour}; padding: 4px 12px; line-height: 1.5"

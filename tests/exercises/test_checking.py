@@ -96,6 +96,39 @@ def test_the_mistake_is_named_with_its_line(body, kind, line):
     assert "carried" not in str(verdict)
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("out[i] = x.size", "x.shape[0]"),
+        ("out[i] = x[-1]", "x.shape[0] - 1"),
+        ("out = x[i]", "one element"),
+        ("for i in range(2): out[0] += 1", "a name that"),
+        ("for j in range(0, 4, 2): out[i] += 1", "no step"),
+        ("for j in PAIR: out[i] += j", "ti.static"),
+        ("out[i] = sum(x[j] for j in range(2))", "`for` loop"),
+        ("out[i] = sum([x[j] for j in range(x.shape[0])])", "constant ends"),
+        ("s = ti.simt.block.SharedArray(4, float)", "a Taichi type"),
+        ("s = ti.simt.block.SharedArray((4, 4), ti.f32); s[0][0] = 1", "x[i, j]"),
+        ("out[i] = round(x[i])", "Taichi's own"),
+        ("out[i] = ti.maximum(x[i], 0)", "`ti.max`"),
+        ("if x[i] < 0: return", "`continue`"),
+    ],
+)
+def test_a_habit_from_python_gets_advice(line, advice):
+    (finding,) = course.check("relu", kernel(f"for i in x:\n    {line}\n", PAIR=(1, 2))).findings
+    assert (finding.kind, finding.source) == ("compile", line)
+    assert advice in finding.advice
+    assert len(finding.message) < 200
+
+
+def test_a_value_left_behind_by_another_cell_is_named_if_the_answer_fails():
+    body = "for i in range(n):\n    out[i] = ti.max(x[i], FLOOR)\n"
+    mistake, stray = course.check("relu", kernel(body, n=3, FLOOR=0.0)).findings
+    assert (mistake.kind, stray.warning, stray.line) == ("out-of-bounds", True, FIRST_LINE)
+    assert "`n` from outside it, which is 3" in stray.message
+    assert course.check("relu", kernel(RELU.replace("0.0", "floor"), floor=0.0)).findings == []
+
+
 @pytest.mark.parametrize("body", ["pass\n", "# YOUR CODE HERE\npass\n", '"""To do."""\n...\n'])
 def test_a_blank_is_not_attempted(body):
     assert kinds(course.check("relu", kernel(body))) == ["not-attempted"]

@@ -19,10 +19,11 @@ MISTAKES = {
     ],
     "logreg_gradient": [
         Wrong("race", {"grad_weights[j] +=": "grad_weights[j] = grad_weights[j] +"}),
-        Wrong("wrong-value", {" / x.shape[0]": ""}),
+        Wrong("wrong-value", {" / x.shape[0]": ""}, says="is 3 times what"),
         Wrong(
             "wrong-value",
             {"predict(x, weights, bias, i) - y[i]": "y[i] - predict(x, weights, bias, i)"},
+            says="is -1 times what",
         ),
     ],
     "logreg_step": [
@@ -50,6 +51,7 @@ MISTAKES = {
         ),
         Wrong("wrong-value", {"squares / samples": "squares / (samples - 1)"}),
         Wrong("wrong-value", {" + 1e-5": ""}),
+        Wrong("wrong-value", {"ti.sqrt(variance + 1e-5)": "(ti.sqrt(variance) + 1e-5)"}),
         Wrong("truncation", {"total = 0.0": "total = 0"}),
     ],
 }

@@ -21,6 +21,8 @@ MISTAKES = {
         Wrong("wrong-value", {"/ (2 * h)": "/ h"}, says="2h apart"),
         Wrong("wrong-value", {"old - h": "old", "(2 * h)": "h"}, says="one side only"),
         Wrong("wrong-value", {"    weight[index] = old\n": ""}, says="left changed"),
+        Wrong("wrong-value", {"(2 * h)": "2 * h"}, says="2h apart"),
+        Wrong("crash", {"loss()\n": "loss(weight)\n"}, says="loss() takes 0"),
     ],
     "fc_input_gradient": [
         Wrong("out-of-bounds", {"weight[i, o]": "weight[o, i]"}),

@@ -288,6 +288,11 @@ def test_shared_memory_matches_a_gpu(backend, name):
     assert_same(*SHARED_MEMORY[name]())
 
 
+@pytest.mark.filterwarnings("ignore:Casting range_for")
+def test_a_vectors_whole_shape_bounds_a_range(backend):
+    assert_same(kernel_from("for i in range(x.shape):\n    out[i] = x[i]"), normal(5), zeros(6))
+
+
 def test_shared_memory_matches_numpy():
     a, b, x = normal(6, 9), normal(9, 7), normal(53)
     product = course.trace(tiled_matmul, a, b, zeros(6, 7))

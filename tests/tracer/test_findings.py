@@ -297,3 +297,33 @@ def test_the_text_form_has_the_line_and_the_advice():
         "  line 4: out[0] = out[0] + x[i]",
         "  Try: Make the update one atomic step: +=, -=, ti.atomic_max or ti.atomic_min.",
     ]
+
+
+def test_a_race_on_a_shared_variable_points_at_its_use():
+    body = "best = x[0]\n" + each_thread("if x[i] > best:", "    best = x[i]")
+    lines = {finding.source for finding in findings(body, x=np.arange(N, dtype=np.float32))}
+    assert lines == {"best = x[i]"}
+    body = "last = 0.0\n" + each_thread("out[i] = last", "if i == 3:", "    last = x[i]")
+    only(findings(body), "race", "out[i] = last")
+
+
+def test_assigning_the_result_of_an_atomic_is_named():
+    line = "best = ti.atomic_max(best, x[i])"
+    finding = only(findings("best = 9.0\n" + each_thread(line)), "race", line)
+    assert "assign nothing" in finding.advice
+
+
+@pytest.mark.parametrize(
+    ("line", "words"), [("ti.sync()", "does nothing"), ("sync", "not call it")]
+)
+def test_what_only_looks_like_a_barrier(line, words):
+    mistake, warning = findings(each_block("s[t] = x[i]", line, "out[i] = s[0]", "sync()"))
+    assert (mistake.kind, mistake.warning) == ("barrier", False)
+    assert (warning.source, warning.warning) == (line, True) and words in warning.message
+
+
+def test_a_forgotten_block_size_is_named():
+    body = each_block("s[t] = x[i]", "sync()", "out[i] = s[t]", "sync()")
+    assert findings(body) == []
+    finding = findings(body.removeprefix("ti.loop_config(block_dim=BLOCK)\n"))[0]
+    assert finding.kind == "race" and "ti.loop_config" in finding.advice

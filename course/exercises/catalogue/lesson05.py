@@ -140,6 +140,10 @@ def standardise_cases(rng: Rng) -> Cases:
         columns = years, np.zeros(samples), 3700 + floats(rng, samples, scale=400)
         yield np.column_stack(columns).astype(np.float32), zeros(samples, 3)
     yield floats(rng, 4, 33, scale=5), zeros(4, 33)
+    yield (
+        np.array([[-0.003], [0.003]], np.float32),
+        zeros(2, 1),
+    )  # a variance no larger than epsilon
 
 
 @exercise(

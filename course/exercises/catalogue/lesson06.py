@@ -70,7 +70,7 @@ def hard_logits(rng: Rng) -> Iterator[Array]:
     yield first
     yield single
     yield np.array([[FAR, FAR + 1], [-FAR, -FAR - 1], [0, FAR], [FAR, 0]], np.float32)
-    yield ragged + np.resize(np.float32([0, FAR, -FAR]), (len(ragged), 1))
+    yield ragged + np.resize(np.array([0, FAR, -FAR], np.float32), (len(ragged), 1))
 
 
 def log_sum_exp_cases(rng: Rng) -> Cases:

@@ -70,7 +70,10 @@ def fc_parameter_gradients(x: Array, grad: Array, grad_weight: Array, grad_bias:
 
 
 def relu_backward_cases(rng: Rng) -> Cases:
-    yield np.float32([[2, 0, 0.5], [0, 3, 0]]), np.float32([[-1, 4, 2], [-3, 5, 1]])
+    yield (
+        np.array([[2, 0, 0.5], [0, 3, 0]], np.float32),
+        np.array([[-1, 4, 2], [-3, 5, 1]], np.float32),
+    )
     for samples, _, outputs in sizes(rng)[1:]:
         yield floats(rng, samples, outputs).clip(0), floats(rng, samples, outputs)
 
@@ -116,10 +119,15 @@ def sgd_momentum(
     ],
 )
 def numerical_slope(answer: Callable[..., object], rng: Rng) -> Iterator[str]:
+    weight = 1 + rng.random((2, 3))
+
+    def loss() -> float:
+        return float((weight**2).sum())
+
+    loss.__qualname__ = "loss"  # for Python's message to one who gives it an argument
     for index, h in [((0, 1), 0.25), ((1, 2), 0.01)]:
-        weight = 1 + rng.random((2, 3))
         before, slope = weight.copy(), 2 * weight[index]
-        given = answer(lambda weight=weight: float((weight**2).sum()), weight, index, h)
+        given = answer(loss, weight, index, h)
         if not isinstance(given, numbers.Real):
             yield f"It returned {given!r}; it must return one number, the slope."
         elif not np.isclose(float(given), slope, rtol=1e-6):
@@ -134,4 +142,6 @@ def numerical_slope(answer: Callable[..., object], rng: Rng) -> Iterator[str]:
 def _diagnosis(given: float, slope: float, h: float) -> str:
     if np.isclose(abs(given - slope), h):
         return "That is off by h, as a step to one side only would be."
-    return "The two measurements are 2h apart." if np.isclose(given, 2 * slope) else ""
+    if np.isclose(given, 2 * slope) or np.isclose(given, slope * h**2):
+        return "The two measurements are 2h apart: divide by `(2 * h)`."
+    return "Change only `weight[index]`, and call `loss()` after each change."

@@ -19,7 +19,7 @@ def pack_weights_cases(rng: Rng) -> Cases:
     hints=[
         "Every element of `packed` must be written, so loop over `packed` and not over `weight`.",
         "`packed[o, i]` comes from `weight[i, o]`, if there is such an input `i`.",
-        "Use an `if` statement: read `weight` when `i < weight.shape[0]`, and otherwise store 0.",
+        "Read `weight` when `i < weight.shape[0]`, and otherwise store 0.",
     ],
 )
 def pack_weights(weight: Array, packed: Array) -> None:
@@ -29,7 +29,11 @@ def pack_weights(weight: Array, packed: Array) -> None:
 
 def fc_f16_cases(rng: Rng) -> Cases:
     def case(x: Array, packed: Array) -> tuple[Array, ...]:
-        return np.half(x), np.half(packed), zeros(len(x), len(packed), dtype=np.float16)
+        return (
+            x.astype(np.float16),
+            packed.astype(np.float16),
+            zeros(len(x), len(packed), dtype=np.float16),
+        )
 
     yield case(floats(rng, 2, 4), floats(rng, 3, 4))
     yield case(np.array([[2048, 1, 1, 1, 1, -2048]]), np.ones((1, 6)))  # 2048 + 1 is 2048 in f16
@@ -52,9 +56,9 @@ def fc_f16(x: Array, packed: Array, out: Array) -> None:
 
 
 def scale_pair_cases(rng: Rng) -> Cases:
-    yield np.float32([0.5, -2.54, 1, 0]), zeros(2)
+    yield np.array([0.5, -2.54, 1, 0], np.float32), zeros(2)
     yield zeros(3), zeros(2)
-    yield np.float32([0.25]), zeros(2)
+    yield np.array([0.25], np.float32), zeros(2)
     yield floats(rng, int(rng.integers(257, 300)), scale=20), zeros(2)
 
 
@@ -75,8 +79,8 @@ def scale_pair(x: Array, out: Array) -> None:
 
 def quantise_cases(rng: Rng) -> Cases:
     """Scales are powers of two, so that a half is exactly a half."""
-    yield np.float32([0.4, -0.4, 1.25, -1.25, 0.1, 0]), 2.0, zeros(6, dtype=np.int8)
-    yield np.float32([127, 127.5, 300, -127.5, -300]), 1.0, zeros(5, dtype=np.int8)
+    yield np.array([0.4, -0.4, 1.25, -1.25, 0.1, 0], np.float32), 2.0, zeros(6, dtype=np.int8)
+    yield np.array([127, 127.5, 300, -127.5, -300], np.float32), 1.0, zeros(5, dtype=np.int8)
     n = int(rng.integers(257, 300))
     yield floats(rng, n), 64.0, zeros(n, dtype=np.int8)
 
@@ -95,7 +99,7 @@ def quantise(x: Array, steps_per_unit: float, out: Array) -> None:
 
 def fc_int8_cases(rng: Rng) -> Cases:
     def case(x: Array, packed: Array) -> tuple[Array, ...]:
-        return np.int8(x), np.int8(packed), zeros(len(x), len(packed), dtype=np.int32)
+        return x.astype(np.int8), packed.astype(np.int8), zeros(len(x), len(packed), dtype=np.int32)
 
     yield case(integers(rng, -5, 6, 2, 4), integers(rng, -5, 6, 3, 4))
     yield case(np.full((1, 4), -LEVELS), np.full((1, 4), LEVELS))  # too much for 16 bits as well

@@ -48,7 +48,7 @@ class Arithmetic:
         if not changed and not (from_float and variable):
             return result
         if variable:
-            start = "0.0, not 0" if from_float else "a wider type"
+            start = "a float: 0.0, say, and not 0" if from_float else "a wider type"
             advice = f"A variable keeps the type of its first value. Start {name} from {start}."
         elif from_float:
             advice = "Divide whole numbers with //, or say how to round: ti.round, ti.floor, int()."

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Bounds = Sequence[tuple[int, int]]  # where each dimension of a loop begins and ends
 Thread = Iterator[int]  # yields the instruction of each barrier that it reaches
 
+DEFAULT_BLOCK_DIM = 128  # Taichi's, on CUDA and on Vulkan
 ACCESSES_PER_STEP = 5  # bounds the log when one step is a long unrolled body
 ENDLESS_SHARE = 0.25  # one run of one loop that takes more of the budget counts as endless
 
@@ -94,10 +95,11 @@ class Machine:
             yield
 
     def parallel_for(
-        self, body: Callable[..., Thread], block_dim: int, *bounds: tuple[int, int]
+        self, body: Callable[..., Thread], block_dim: int | None, *bounds: tuple[int, int]
     ) -> None:
         """Run `body` once for each index, as a thread of its own."""
-        loop = Loop(self.line, size(bounds), block_dim, parallel=True)
+        configured, block_dim = bool(block_dim), block_dim or DEFAULT_BLOCK_DIM
+        loop = Loop(self.line, size(bounds), block_dim, parallel=True, configured=configured)
         self.steps += loop.threads
         self._step(loop.line, taken=0)
         self.loops.append(loop)

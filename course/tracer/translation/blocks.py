@@ -67,6 +67,10 @@ def _sync(program: Program) -> None:
     program.emit(f"yield {program.instruction()}")
 
 
+def _host_sync(program: Program) -> None:
+    program.warn("ti.sync() does nothing inside a kernel", "The barrier is ti.simt.block.sync().")
+
+
 def _thread_idx(program: Program) -> Value:
     _require_block(program)
     program.warn("thread_idx() does not compile on CUDA", "Take the loop's index modulo block_dim.")
@@ -83,6 +87,7 @@ BLOCK_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     ti.loop_config: _loop_config,
     ti.simt.block.SharedArray: _shared_array,
     ti.simt.block.sync: _sync,
+    ti.sync: _host_sync,
     ti.simt.block.thread_idx: _thread_idx,
     ti.simt.block.global_thread_idx: _global_thread_idx,
     ti.global_thread_idx: _global_thread_idx,

@@ -17,7 +17,7 @@ from course.tracer.translation.blocks import BLOCK_FUNCTIONS
 from course.tracer.translation.constructors import construct
 from course.tracer.translation.intrinsics import FUNCTIONS, crashes_cpu_compiler
 from course.tracer.translation.operators import binary, choose, unary
-from course.tracer.translation.places import Array, Selection, entries, subscript
+from course.tracer.translation.places import Array, Element, Selection, entries, subscript
 from course.tracer.translation.program import Frame
 from course.tracer.translation.values import Value, all_constant, lift
 
@@ -52,6 +52,8 @@ class Expressions:
         if not self.frame.source.is_taichis_own:
             machine.line = self.frame.source.line(node)
         result = self._evaluate(node)
+        if isinstance(result, Element) and result.array.memory and not result.index:
+            result = Element(self.program, result.array)  # a shared variable, read on this line
         machine.line = statement_line
         return lift(result.to_list()) if isinstance(result, ti.Matrix) else result
 
@@ -211,7 +213,9 @@ class Expressions:
             raise Unsupported(f"the tracer does not model {spelling}")
         if callee is not range and not all_constant(*args, *named.values()):
             raise Unsupported(
-                f"{spelling} is a Python function, and the tracer gives those only constants",
-                advice="Use Taichi's own (ti.exp, ti.sqrt, ti.round), or make it a @ti.func.",
+                f"{spelling} is a Python function, so it runs while Taichi compiles, and never "
+                "sees a thread's numbers",
+                advice="Use Taichi's own (ti.max, ti.exp, ti.sqrt). If it is yours, put @ti.func "
+                "above it.",
             )
         return callee(*args, **named)

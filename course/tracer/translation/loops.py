@@ -13,8 +13,6 @@ from course.tracer.translation.values import I32, Value, matrix, squeeze
 if TYPE_CHECKING:
     from course.tracer.translation.statements import Statements
 
-DEFAULT_BLOCK_DIM = 128  # Taichi's, on CUDA and on Vulkan
-
 
 class StaticJump(Exception):
     """`break` or `continue` in a loop that is being unrolled."""
@@ -67,14 +65,15 @@ def for_loop(statements: "Statements", node: ast.For) -> None:
         body("parallel loop")
         program.in_thread = False
     program.visit(line)
-    block_dim = config.get("block_dim", DEFAULT_BLOCK_DIM)
-    program.emit(f"machine.parallel_for({thread}, {block_dim}, {bounds})")
+    program.emit(f"machine.parallel_for({thread}, {config.get('block_dim')}, {bounds})")
 
 
 def _range(statements: "Statements", node: ast.expr) -> Range:
     if not (isinstance(node, ast.Call) and statements.expressions.is_call_of(range, node)):
         return range_of(statements.expressions.evaluate(node))
     match statements.expressions.each(node.args):
+        case [(length,)]:  # Taichi takes `range(x.shape)` for a vector
+            return Range([(0, length)])
         case [end]:
             return Range([(0, end)])
         case [begin, end]:

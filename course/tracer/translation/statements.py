@@ -134,7 +134,9 @@ class Statements:
                     )
                 raise Return(value and evaluate(value))
             case ast.Expr(value):
-                evaluate(value)
+                if callable(evaluate(value)):
+                    name = ast.unparse(value)
+                    program.warn(f"this names {name}, but does not call it", f"Write {name}().")
             case ast.Pass() | ast.Assert():  # Taichi ignores `assert` outside debug mode
                 pass
             case _:
