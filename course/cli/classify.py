@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-import course
 from course.cli.options import add_backend
 from course.data import CIFAR_CLASSES, bundled, find_photos, read_cifar, read_photos
 from course.data.notices import notice
 from course.data.photos import SUFFIXES
+from course.inference import load
+from course.inference.prediction import are_probabilities, probabilities
+from course.runtime.backend import init
 
 CHUNK = 10_000  # images that are floats at one time
 NEAR_CHANCE = 0.25
@@ -63,9 +65,9 @@ def run(args: argparse.Namespace) -> int:
     if args.show is not None and args.show < 0:
         raise ValueError(f"--show is {args.show}, but must be at least 0")
     model, sources = _model_and_images(args)
-    compiled = course.inference.load(model).compile()
+    compiled = load(model).compile()
     images, labels, names = _read(sources)
-    backend = course.init(args.backend)
+    backend = init(args.backend)
     mean, std = ([x for word in words for x in word] for words in (args.mean, args.std))
     chunks = (images[i : i + CHUNK] / np.float32(255) for i in range(0, len(images), CHUNK))
     scores = np.concatenate([compiled.predict(chunk, mean, std) for chunk in chunks])
@@ -116,13 +118,11 @@ def _holds_photos(path: Path) -> bool:
 
 
 def _print_table(heading: str, names: list[str], scores: Any) -> None:
-    given = bool(scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-3))
-    probabilities = scores if given else course.ops.softmax(scores[: len(names)])
     width = max(map(len, [heading, *names])) + 2
     if names:
-        kind = "probabilities" if given else "logits"
+        kind = "probabilities" if are_probabilities(scores) else "logits"
         print(f"{heading:<{width}}{'prediction':<12}{'confidence':>10}  {kind}")
-    for name, row, shares in zip(names, scores, probabilities, strict=False):
+    for name, row, shares in zip(names, scores, probabilities(scores), strict=False):
         best = int(row.argmax())
         values = " ".join(f"{value:7.3f}" for value in row)
         print(f"{name:<{width}}{CIFAR_CLASSES[best]:<12}{shares[best]:>10.1%}  {values}")

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-import course
 from course.cli.options import add_backend
 from course.data import bundled
 from course.inference import Program, load, profile, verify
 from course.inference.inspection import TOLERANCE
 from course.inference.limits import check_shape
+from course.runtime.backend import init
 
 ACTIONS = {
     "read": "list the program as it is parsed",
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         print(program if args.action == "read" else program.compile())
         return 0
     inputs, compiled = _inputs(program, args), program.compile()
-    course.init(args.backend)
+    init(args.backend)
     if args.action == "verify":
         print(verification := verify(compiled, inputs, args.tolerance))
         return 0 if verification else 1

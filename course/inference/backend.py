@@ -26,7 +26,7 @@ class Prepared(BackendRep):
             if len(arrays) != len(names):
                 raise ValueError(f"inputs has {len(arrays)} arrays, but the model takes {names}")
             inputs = dict(zip(names, arrays, strict=True))
-        return self._outputs(*self._compiled.run(inputs))  # type: ignore[no-any-return]
+        return self._outputs(*self._compiled.run(inputs))
 
 
 class CourseBackend(Backend):

@@ -124,6 +124,4 @@ def _outcome(compiled: Compiled, labels: Any, images: Array, mean: Any, std: Any
 def _layer_outputs(
     compiled: Compiled, images: Array, mean: Any, std: Any
 ) -> list[tuple[Instruction, Array]]:
-    predictor, few = Predictor(compiled, images), images[:TRACED_IMAGES]
-    predictor.predict(few, mean, std, batch_size=None)  # leaves them in the plan's input
-    return list(predictor.plan_for(len(few)).run_slowly())
+    return list(Predictor(compiled, images).loaded(images[:TRACED_IMAGES], mean, std).run_slowly())

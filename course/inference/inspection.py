@@ -29,11 +29,15 @@ def difference(actual: Array, expected: Array) -> float:
     return float(np.abs(actual[finite] - expected[finite]).max(initial=0) / scale)
 
 
+def fused_into(instruction: Instruction) -> str:
+    """What the passes have merged into a layer, such as "+relu"."""
+    residual = instruction.op == "convolution" and len(instruction.inputs) > 3
+    return "+residual" * residual + "+relu" * bool(instruction.attributes.get("relu"))
+
+
 def describe(instruction: Instruction) -> str:
     """A short name for a table or a chart."""
-    fused = "+residual" * (instruction.op == "convolution" and len(instruction.inputs) > 3)
-    fused += "+relu" * bool(instruction.attributes.get("relu"))
-    return f"{instruction.name} {instruction.op}{fused}"
+    return f"{instruction.name} {instruction.op}{fused_into(instruction)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -125,6 +129,10 @@ def profile(compiled: Compiled, inputs: Mapping[str, Input], repeats: int = 7) -
     repeats = whole_number(repeats, "repeats", least=1)
     plan = Plan(compiled.specialise(inputs))
     plan.load(compiled.source.signature.check(inputs))
+    return profile_plan(plan, repeats)
+
+
+def profile_plan(plan: Plan, repeats: int) -> Profile:
     costs = tuple(
         Cost(each, measure(step.run, repeats=repeats).median, flops(plan.program, each))
         for each, step in plan.steps
@@ -142,6 +150,6 @@ def flops(program: Program, instruction: Instruction) -> int:
     if instruction.op == "dot":
         return 2 * instruction.size * inputs[0].shape[-1]
     if instruction.op == "pooling":
-        return instruction.size * math.prod(instruction.attributes["size"])  # type: ignore[no-any-return]
+        return instruction.size * math.prod(instruction.attributes["size"])
     each = {**dict.fromkeys(FORMULAS, 1), "batch_norm": 3, "softmax": 5}
     return instruction.size * each.get(instruction.op, 0)

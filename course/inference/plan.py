@@ -1,6 +1,7 @@
 """A program on the device: its buffers allocated, and its launches recorded once."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from course.inference.primitives import PRIMITIVES
 from course.inference.program import LITERAL, VIEWS, Instruction, Program
 from course.ops.convolution.op import Convolution
 from course.ops.layout import copy_range
+from course.ops.pointwise import relu
 from course.runtime.annotations import Array
 from course.runtime.arguments import check_indices
 from course.runtime.backend import session
@@ -79,11 +81,18 @@ class Plan:
             yield instruction, self.tensor(instruction.name).numpy()
 
     def _record(self, instruction: Instruction) -> Recording:
+        # A program that was fused before `course.use` began still hands its ReLUs over.
+        if unfuse := instruction.attributes.get("relu") and "relu" in swaps():
+            instruction = replace(instruction, attributes={**instruction.attributes, "relu": False})
         operands, launch = self._operands(instruction), PRIMITIVES[instruction.op].launch
         assert launch is not None
+        out = self.tensor(instruction.name)
+        sums = empty(out.shape) if unfuse else out
         with record() as step:
             if instruction.size:
-                launch(*operands, out=self.tensor(instruction.name), **instruction.attributes)
+                launch(*operands, out=sums, **instruction.attributes)
+            if unfuse:
+                relu(sums, out=out)
         return step
 
     def _operands(self, instruction: Instruction) -> list[Any]:

@@ -14,6 +14,7 @@ from course.inference.plan import Plan
 from course.inference.program import Program
 from course.inference.signature import Declared
 from course.ops.layout import copy_range
+from course.ops.softmaxes import softmax
 from course.ops.strides import Shape
 from course.runtime.annotations import AnyVector, Array, Template, Vector
 from course.runtime.arguments import FLOAT32, Input, floats, numeric, whole_number
@@ -120,6 +121,12 @@ class Predictor:
             fill(self._plan.tensor(self._input), 0)
         return self._plan
 
+    def loaded(self, images: Input, mean: npt.ArrayLike, std: npt.ArrayLike) -> Plan:
+        """The plan with a few images in its input, to be stepped through or timed."""
+        batch = len(numeric(images, "images")) + self._group - 1
+        self.predict(images, mean, std, batch)
+        return self.plan_for(len(numeric(images, "images")), batch)
+
     def _batch(self, plan: Plan) -> int:
         return plan.program[self._input].size // math.prod(self._image)
 
@@ -133,10 +140,10 @@ class Predictor:
         for name, given in ("mean", mean), ("std", std):
             values = np.asarray(numeric(given, name), FLOAT32).ravel()
             if values.size not in (1, channels) or not np.isfinite(values).all():
-                raise ValueError(f"{name} is {given}, but must be 1 or {channels} finite numbers")
+                raise ValueError(f"{name} is {given!s}, but must be 1 or {channels} finite numbers")
             rows.append(np.broadcast_to(values, channels))
         if (rows[1] <= 0).any():
-            raise ValueError(f"std is {std}, but must be above 0")
+            raise ValueError(f"std is {std!s}, but must be above 0")
         return np.concatenate(rows)
 
 
@@ -169,6 +176,15 @@ def _scores_only(program: Program) -> Program:
     scores = min(program.outputs, key=lambda name: program[name].dtype != FLOAT32)
     trimmed = remove_dead_code(replace(program, outputs=(scores,)))
     return reuse_buffers(trimmed) if program.buffers else trimmed
+
+
+def probabilities(scores: Array) -> Array:
+    """A model's N × classes scores as shares of 1, which they may be already."""
+    return scores if are_probabilities(scores) else np.asarray(softmax(scores))
+
+
+def are_probabilities(scores: Array) -> bool:
+    return bool(scores.min(initial=0) >= 0 and np.allclose(scores.sum(axis=-1), 1, atol=1e-3))
 
 
 def _row_shape(output: Shape, group: int) -> Shape:

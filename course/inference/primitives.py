@@ -61,15 +61,17 @@ def dot_reference(a: Array, b: Array, bias: Any = 0, *, relu: bool = False) -> A
     return np.asarray(np.maximum(result, 0) if relu else result)
 
 
-def launch_dot(a: Tensor, b: Tensor, *bias: Tensor, out: Tensor, relu: bool = False) -> None:
+def launch_dot(
+    a: Tensor, b: Tensor, bias: Tensor | None = None, *, out: Tensor, relu: bool = False
+) -> None:
     if b.ndim > 2:
         if swapped("matmul"):
             notice("a batched product stays with the library: your matmul takes two matrices")
         batched_products.batched_matmul(a, b, out=out)
         return
     rows, result = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) for x in (a, out))
-    if bias or relu:
-        linear(rows, b, *bias, relu=relu, out=result)
+    if bias is not None or relu:
+        linear(rows, b, bias, relu=relu, out=result)
     else:
         matmul(rows, b, out=result)
 

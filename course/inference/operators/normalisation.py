@@ -49,7 +49,7 @@ def layer_norm(node: Node, x: Value, scale: Value, bias: Value | None = None) ->
 @operator("RMSNormalization")
 def rms_norm(node: Node, x: Value, scale: Value) -> Value:
     power = (x.floats() * x).reduce("mean", range(x.axis(node.get("axis", -1)), x.ndim))
-    return x / (power + node.get("epsilon", EPSILON)).apply("sqrt") * scale
+    return x / power.apply("add", node.get("epsilon", EPSILON)).apply("sqrt") * scale
 
 
 @operator("InstanceNormalization")

@@ -44,7 +44,7 @@ def matmul_integer(node: Node, a: Value, b: Value, a_zero: Any = None, b_zero: A
 @operator("ConvInteger")
 def conv_integer(node: Node, x: Value, w: Value, x_zero: Any = None, w_zero: Any = None) -> Value:
     result = conv(node, _centred(x, x_zero), _centred(w, _along(w_zero, w.ndim - 1)))
-    return result.apply("round").convert(np.int32)  # type: ignore[union-attr]
+    return result.apply("round").convert(np.int32)
 
 
 @operator("QLinearConv")
@@ -81,11 +81,11 @@ def _along(vector: Any, later_axes: int) -> Any:
     return vector.reshape(vector.size, *(1,) * later_axes)
 
 
-def _spread(node: Node, parameter: Value, x: Value) -> Any:
+def _spread(node: Node, parameter: Value, x: Value) -> Value:
     """A scale or a zero point, which may be for the tensor, for each channel or for each block."""
     if parameter.size == 1:
         return parameter.reshape() if parameter.ndim else parameter
     axis = x.axis(node.get("axis", 1))
     if block := node.get("block_size", 0):
         return parameter.gather(np.arange(x.shape[axis]) // block, axis)
-    return _along(parameter, x.ndim - axis - 1)
+    return parameter.reshape(parameter.size, *(1,) * (x.ndim - axis - 1))

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from course.inference.builder import Builder, Value
 from course.inference.graph import Graph, GraphNode
 from course.inference.limits import UnsupportedError
 
 Operator: TypeAlias = Callable[..., Value | Sequence[Value]]
+Registered = TypeVar("Registered", bound=Operator)
 
 OPERATORS: dict[str, Operator] = {}
 REQUIRED: Any = object()
@@ -48,10 +49,10 @@ class Node:
         return value
 
 
-def operator(*names: str) -> Callable[[Operator], Operator]:
+def operator(*names: str) -> Callable[[Registered], Registered]:
     """Register `function(node, *inputs)`. An input that is left out arrives as None."""
 
-    def register(function: Operator) -> Operator:
+    def register(function: Registered) -> Registered:
         OPERATORS.update(dict.fromkeys(names, function))
         return function
 
