@@ -6,9 +6,10 @@ import numpy as np
 import taichi as ti
 
 from course.logreg import fused_cpu, fused_gpu, two_passes
-from course.logreg.forward import dot_pieces, row_sum
-from course.logreg.partials import BIAS_FROM_END, LOSS_FROM_END, column_sum, fold
-from course.runtime.annotations import Array, IntVector, Matrix, Vector
+from course.logreg.forward import dot_pieces
+from course.logreg.partials import BIAS_FROM_END, fold
+from course.logreg.update import BURST, update, whole_step
+from course.runtime.annotations import Array, Matrix, Vector
 from course.runtime.arguments import FLOAT32
 from course.runtime.backend import current
 from course.runtime.binding import Kernel
@@ -19,30 +20,6 @@ from course.runtime.swapping import swapped
 from course.runtime.tensor import MOST_BYTES, Tensor, empty
 
 FIRST_WEIGHT = 0.001
-BURST = 128  # steps between visits to the host, which is when their losses are collected
-
-
-@ti.kernel
-def _update(
-    partials: Matrix,
-    squares: Matrix,
-    weights: Vector,
-    bias: Vector,
-    losses: Vector,
-    steps: IntVector,
-    rate: ti.f32,
-    l2: ti.f32,
-):
-    """One thread to a column. The loss's thread also counts the step, as a replay cannot."""
-    for column in range(partials.shape[1]):
-        total = column_sum(partials, 0, column)
-        if column < weights.shape[0]:
-            weights[column] = weights[column] - rate * (total + l2 * weights[column])
-        elif column == partials.shape[1] - BIAS_FROM_END:
-            bias[0] = bias[0] - rate * total
-        elif column == partials.shape[1] - LOSS_FROM_END:
-            losses[steps[0] % BURST] = total + l2 / 2 * row_sum(squares, 0)
-            steps[0] = steps[0] + 1
 
 
 @ti.kernel
@@ -78,15 +55,19 @@ class Descent:
         inputs = x, y, self.weights
         if version is fused_cpu:
             inputs = fused_cpu.pad(x), y, padded_weights
-        squares = zeros((1, 1))
+        squares, student = zeros((1, 1)), swapped("logreg_gradient")
         with record() as self._step:
-            partials = fold(version.gradient(*inputs, self.bias))
-            if kernel := swapped("logreg_gradient"):
-                self._swap_in(kernel, x, y, partials)
             if l2:
                 squares = dot_pieces(self.weights.reshape(1, -1), self.weights)
-            state = self.weights, self.bias, self._losses, self._steps
-            launch(_update, partials, squares, *state, rate, l2)
+            state = squares, self.weights, self.bias, self._losses, self._steps, rate, l2
+            if version is fused_gpu and not student:
+                partials, team_size = fused_gpu.prepare(x)
+                launch(whole_step, x, y, partials, team_size, *state)
+            else:
+                partials = fold(version.gradient(*inputs, self.bias))
+                if student:
+                    self._swap_in(student, x, y, partials)
+                launch(update, partials, *state)
 
     def _swap_in(self, kernel: Kernel, x: Tensor, y: Tensor, partials: Tensor) -> None:
         """Take the gradient from the student. The loss that judges it is still the library's."""

@@ -8,7 +8,7 @@ have to cross between threads, through shared memory.
 import taichi as ti
 
 from course.logreg.definition import sample_loss, sigmoid
-from course.logreg.partials import BIAS_FROM_END, EXTRA_COLUMNS, LOSS_FROM_END, rows_for
+from course.logreg.partials import BIAS_FROM_END, EXTRA_COLUMNS, LOSS_FROM_END, MOST_ROWS, rows_for
 from course.runtime.annotations import Matrix, Template, Vector
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor, empty
@@ -51,12 +51,15 @@ def _add_up_teams(sums: Template, thread: ti.i32, team_size: ti.i32):
     ti.simt.block.sync()
 
 
-@ti.kernel
-def _one_pass(
-    x: Matrix, y: Vector, weights: Vector, bias: Vector, partials: Matrix, team_size: ti.i32
+@ti.func
+def one_pass(
+    x: Matrix, y: Vector, weights: Vector, bias: Vector, partials: Matrix, team_size: Template
 ):
+    """A parallel loop, so call it from the top level of a kernel."""
     ti.loop_config(block_dim=BLOCK)
-    for index in range(partials.shape[0] * BLOCK):
+    for index in range(MOST_ROWS * BLOCK):  # a bound read from an argument would cost a launch
+        if index >= partials.shape[0] * BLOCK:
+            continue
         products = ti.simt.block.SharedArray((TILE,), ti.f32)
         residuals = ti.simt.block.SharedArray((BLOCK,), ti.f32)
         samples, features = x.shape
@@ -101,10 +104,22 @@ def _one_pass(
         ti.simt.block.sync()  # these threads may go on to be another block
 
 
-def gradient(x: Tensor, y: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
-    """Return the partials, a row for each block. x has at most MOST_FEATURES columns."""
+@ti.kernel
+def _gradient(
+    x: Matrix, y: Vector, weights: Vector, bias: Vector, partials: Matrix, team_size: ti.i32
+):
+    one_pass(x, y, weights, bias, partials, team_size)
+
+
+def prepare(x: Tensor) -> tuple[Tensor, int]:
+    """Room for the partials, a row for each block, and the size of a team."""
     samples, features = x.shape
     team_size = max(SMALLEST_TEAM, 1 << (features - 1).bit_length())
-    partials = empty((rows_for(samples, TILE // team_size), features + EXTRA_COLUMNS))
-    launch(_one_pass, x, y, weights, bias, partials, team_size)
+    return empty((rows_for(samples, TILE // team_size), features + EXTRA_COLUMNS)), team_size
+
+
+def gradient(x: Tensor, y: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
+    """Return the partials. x has at most MOST_FEATURES columns."""
+    partials, team_size = prepare(x)
+    launch(_gradient, x, y, weights, bias, partials, team_size)
     return partials

@@ -22,7 +22,7 @@ from course.runtime.swapping import swapped
 from course.runtime.tensor import Tensor, empty
 
 STRETCH = 256  # values for one thread
-TURNS = 32  # values for one thread of a block
+TURNS = 32  # values for one thread of a block; up to STRETCH, if that saves a launch
 LONG_ROW = 1024  # from here on, a row keeps a whole block busy
 
 
@@ -52,9 +52,10 @@ def one_block_a_stretch(x: Matrix, out: Matrix, across_block: Template):
         block, lane = thread // BLOCK, thread % BLOCK
         row, piece = block // out.shape[1], block % out.shape[1]
         scratch = ti.simt.block.SharedArray((BLOCK,), ti.f32)
-        start = piece * TURNS * BLOCK + lane
+        turns = TURNS if out.shape[1] > 1 else STRETCH
+        start = piece * turns * BLOCK + lane
         total = 0.0
-        for turn in range(ti.min(TURNS, (x.shape[1] - start + BLOCK - 1) // BLOCK)):
+        for turn in range(ti.min(turns, (x.shape[1] - start + BLOCK - 1) // BLOCK)):
             total += x[row, start + turn * BLOCK]  # neighbouring threads read neighbours
         total = across_block(total, scratch, lane, "sum")
         if lane == 0:
@@ -68,7 +69,7 @@ def _atomic(x: Tensor, out: Tensor) -> None:
 
 def _stretches(x: Tensor, out: Tensor) -> None:
     """Each thread sums a stretch of a row in a register, and writes once."""
-    _shorten(x, out, STRETCH, one_thread_a_stretch)
+    _shorten(x, out, STRETCH, STRETCH, one_thread_a_stretch)
 
 
 def _tree(x: Tensor, out: Tensor) -> None:
@@ -83,12 +84,14 @@ def _subgroup(x: Tensor, out: Tensor) -> None:
 
 def _shorten_by_blocks(version: str, x: Tensor, out: Tensor, across_block: Any) -> None:
     turns = -(-x.shape[1] // BLOCK)
-    refuse_long_threads(version, len(x) * -(-turns // TURNS) * BLOCK, min(turns, TURNS) + 10)
-    _shorten(x, out, TURNS * BLOCK, one_block_a_stretch, across_block)
+    each = turns if turns <= STRETCH else TURNS
+    refuse_long_threads(version, len(x) * -(-turns // each) * BLOCK, each + 10)
+    _shorten(x, out, TURNS * BLOCK, STRETCH * BLOCK, one_block_a_stretch, across_block)
 
 
-def _shorten(x: Tensor, out: Tensor, factor: int, kernel: Kernel, *more: Any) -> None:
-    while x.shape[1] > factor:
+def _shorten(x: Tensor, out: Tensor, factor: int, last: int, kernel: Kernel, *more: Any) -> None:
+    """Shorten the rows by `factor` until the kernel can finish them: at `last` values or fewer."""
+    while x.shape[1] > last:
         shorter = empty((len(x), -(-x.shape[1] // factor)))
         launch(kernel, x, shorter, *more)
         x = shorter

@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 import taichi as ti
+from taichi.lang.matrix import MatrixType
 from taichi.lang.struct import StructType
 from taichi.types.ndarray_type import NdarrayType
 from taichi.types.primitive_types import integer_types, real_types
 
 from course.runtime.backend import LOCK, Session
+from course.runtime.blocks import refuse_blocks
 from course.runtime.memory import Buffer
 
 Kernel = Callable[..., Any]
@@ -30,7 +32,7 @@ STORED_AS: dict[Any, np.dtype[Any]] = {
 }
 
 
-_off_on_cpu: dict[Kernel, list[str]] = {}  # compiler switches that a kernel turns off
+_switched_off: dict[tuple[Kernel, str], list[str]] = {}  # compiler switches, by kernel and backend
 
 
 def simd(kernel: Kernel) -> Kernel:
@@ -40,7 +42,13 @@ def simd(kernel: Kernel) -> Kernel:
     faster, but Taichi handles less: use lengths that are powers of two, and no `ti.Matrix`.
     Arithmetic, `max`, `select` and `sum` work; a cast, `exp` or `abs` of a whole vector aborts.
     """
-    _off_on_cpu.setdefault(kernel, []).append("real_matrix_scalarize")
+    _switched_off.setdefault((kernel, "cpu"), []).append("real_matrix_scalarize")
+    return kernel
+
+
+def wide_reads(kernel: Kernel) -> Kernel:
+    """On CUDA, have `launch` read a vector element of an array with one instruction, not four."""
+    _switched_off.setdefault((kernel, "cuda"), []).append("real_matrix_scalarize")
     return kernel
 
 
@@ -49,7 +57,7 @@ def long_tasks(kernel: Kernel) -> Kernel:
 
     By default a thread takes at least 512, so a loop over a few hundred tiles uses one core.
     """
-    _off_on_cpu.setdefault(kernel, []).append("make_cpu_multithreading_loop")
+    _switched_off.setdefault((kernel, "cpu"), []).append("make_cpu_multithreading_loop")
     return kernel
 
 
@@ -65,7 +73,7 @@ class Compiled(NamedTuple):
     kernel: Any
     code: Any
     scalar_setters: list[Any]  # for each parameter; None for an array or a template
-    element_axes: list[int | None]  # for an array, how many of its last axes make one element
+    elements: list[tuple[int, ...] | None]  # for an array, the last axes, which make one element
 
 
 @dataclass(slots=True)
@@ -93,13 +101,18 @@ def bind(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Launch:
     compiled = _compile(session, kernel, arguments)
     settings: list[tuple[Any, tuple[Any, ...]]] = []
     slot = 0  # templates have none
-    for value, setter, element_axes in zip(
-        arguments, compiled.scalar_setters, compiled.element_axes, strict=True
+    for value, setter, element in zip(
+        arguments, compiled.scalar_setters, compiled.elements, strict=True
     ):
         if setter is not None:
             settings.append((setter, ((slot,), value)))
-        elif element_axes is not None:
-            settings += _array_settings(slot, value, value.shape[: len(value.shape) - element_axes])
+        elif element is not None:
+            axes = len(value.shape) - len(element)
+            if element and value.shape[axes:] != element:
+                raise ValueError(
+                    f"{kernel.__name__}: a Tensor of shape {value.shape} must end in {element}"
+                )
+            settings += _array_settings(slot, value, value.shape[:axes])
         else:
             continue
         slot += 1
@@ -124,6 +137,8 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
     )
     if key not in session.compiled:
         _check_arguments(source, arguments)
+        if not (session.backend.is_gpu or kernel.__module__.startswith("course.")):
+            refuse_blocks(kernel, source.func.__name__)
         stored = [
             value._replace(dtype=STORED_AS.get(value.dtype, value.dtype))
             if type(value) is View
@@ -134,8 +149,8 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
             lowered = source.compiled_kernels[source.ensure_compiled(*stored)]
             code = _machine_code(session, kernel, lowered)
         kinds = [parameter.annotation for parameter in source.arguments]
-        setters, axes = [*map(_scalar_setter, kinds)], [*map(_element_axes, kinds)]
-        session.compiled[key] = Compiled(lowered, code, setters, axes)
+        setters, elements = [*map(_scalar_setter, kinds)], [*map(_element_shape, kinds)]
+        session.compiled[key] = Compiled(lowered, code, setters, elements)
     compiled: Compiled = session.compiled[key]
     return compiled
 
@@ -143,12 +158,19 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
 def _machine_code(session: Session, kernel: Kernel, lowered: Any) -> Any:
     program = session.runtime.prog
     config = program.config()
-    switches = [] if session.backend.is_gpu else _off_on_cpu.get(kernel, [])
+    switches = _switched_off.get((kernel, session.backend.name), [])
     usual = {switch: getattr(config, switch) for switch in switches}
     try:
         for switch in switches:
             setattr(config, switch, False)
         return program.compile_kernel(config, program.get_device_caps(), lowered)
+    except RuntimeError as error:
+        if "at_buffer failed" not in str(error):
+            raise
+        raise ValueError(
+            f"{kernel.__name__} does not compile for Vulkan, where Taichi has no atomic, such as "
+            "+=, on a float in shared memory"
+        ) from error
     finally:
         for switch, value in usual.items():
             setattr(config, switch, value)
@@ -183,5 +205,7 @@ def _set_struct(context: Any, slot: tuple[int], values: Sequence[int]) -> None:
         context.set_struct_arg_int((*slot, member), value)
 
 
-def _element_axes(kind: Any) -> int | None:
-    return getattr(kind.dtype, "ndim", 0) if isinstance(kind, NdarrayType) else None
+def _element_shape(kind: Any) -> tuple[int, ...] | None:
+    if not isinstance(kind, NdarrayType):
+        return None
+    return tuple(kind.dtype.get_shape()) if isinstance(kind.dtype, MatrixType) else ()

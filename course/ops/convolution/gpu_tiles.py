@@ -2,21 +2,45 @@
 
 A block takes one panel of filters and a run of output pixels. Think of the padded images as laid
 end to end: all that those pixels see is then one run too, the block's patch. The block copies the
-patch for a few channels at a time, zeros included, so the inner loop has no test for an edge.
+patch four channels at a time, zeros included, so the inner loop has no test for an edge.
 """
+
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import taichi as ti
 
 from course.ops.convolution.geometry import Layout, LayoutStruct, Window, WindowStruct
 from course.ops.convolution.packing import FILTERS
 from course.ops.epilogue import Epilogue, finish_several, pick_row
-from course.runtime.annotations import Matrix, Template, Vector
+from course.runtime.annotations import Matrix, Template, Vector, struct_of
 from course.runtime.launch import MOST_STEPS, launch, shares, stretches
 from course.runtime.tensor import MOST_ELEMENTS, Tensor
 
-THREADS, PIXELS = 128, 4
-CHANNELS = 8  # at a time, if they fit
-PATCH_ROOM, TAP_ROOM = 6656, 81  # together, under 32 KB
+THREADS = 128
+CHANNELS = 4  # side by side in the patch, so that one read of shared memory gives all four
+COPIES = 6  # places of the patch that one thread fills
+MOST_TAPS = 49  # with the patch, 25 KB
+PIXELS = 4  # for each thread, if their patch fits; otherwise one
+
+
+class Frame(NamedTuple):
+    """A padded image. One row's right margin is the next one's left, and so for images."""
+
+    height: int
+    width: int
+
+    @classmethod
+    def of(cls, n: Layout, w: Window) -> "Frame":
+        return cls(
+            max(n.height + max(w.top, w.bottom), (n.out_height - 1) * w.stride_y + 1),
+            max(n.width + max(w.left, w.right), (n.out_width - 1) * w.stride_x + 1),
+        )
+
+
+if TYPE_CHECKING:
+    FrameStruct: TypeAlias = Any
+else:
+    FrameStruct = struct_of(Frame)
 
 
 @ti.func
@@ -25,40 +49,58 @@ def counting(length: Template):
 
 
 @ti.func
-def corner(pixel: ti.i32, n: LayoutStruct, w: WindowStruct) -> ti.i32:
+def small(index: ti.i32) -> ti.i32:
+    """The same index. Knowing that it cannot overflow, the compiler joins reads of neighbours."""
+    return index & 0xFFFF
+
+
+@ti.func
+def corner(pixel: ti.i32, n: LayoutStruct, w: WindowStruct, frame: FrameStruct) -> ti.i32:
     """Where an output pixel's window starts, in the padded images laid end to end."""
     line, column = ti.raw_div(pixel, n.out_width), ti.raw_mod(pixel, n.out_width)
     image, row = ti.raw_div(line, n.out_height), ti.raw_mod(line, n.out_height)
-    padded_row = image * (w.top + n.height + w.bottom) + row * w.stride_y
-    return padded_row * (w.left + n.width + w.right) + column * w.stride_x
+    return (image * frame.height + row * w.stride_y) * frame.width + column * w.stride_x
+
+
+@ti.func
+def source(place: ti.i32, end: ti.i32, n: LayoutStruct, w: WindowStruct, frame: FrameStruct):
+    """The index in x of a place's first channel; −1 in a margin, and from `end` on."""
+    line, j = ti.raw_div(place, frame.width), ti.raw_mod(place, frame.width) - w.left
+    image, i = ti.raw_div(line, frame.height), ti.raw_mod(line, frame.height) - w.top
+    inside = (place < end) & (image < n.images) & (i >= 0) & (i < n.height)
+    index = (image * n.groups * n.group_inputs * n.height + i) * n.width + j
+    return ti.select(inside & (j >= 0) & (j < n.width), index, -1)
 
 
 @ti.func
 def load_patch(
-    patch: Template,
-    x: Vector,
-    origin: ti.i32,
-    span: ti.i32,
-    channel: ti.i32,
-    count: ti.i32,
-    lane: ti.i32,
-    n: LayoutStruct,
-    w: WindowStruct,
+    patch: Template, x: Vector, sources: Template, planes: Template, used: Template, lane: ti.i32
 ):
-    """Copy `span` places from `origin` on, for `count` channels from `channel` on."""
-    height, width = w.top + n.height + w.bottom, w.left + n.width + w.right
-    for turn in range((span - lane + THREADS - 1) // THREADS):
-        place = turn * THREADS + lane
-        line, j = ti.raw_div(origin + place, width), ti.raw_mod(origin + place, width) - w.left
-        image, i = ti.raw_div(line, height), ti.raw_mod(line, height) - w.top
-        which = ti.min(counting(CHANNELS), count - 1)
-        values = ti.Vector.zero(ti.f32, CHANNELS)
-        if 0 <= i < n.height and 0 <= j < n.width:
-            planes = image * n.groups * n.group_inputs + channel + which
-            at = (planes * n.height + i) * n.width + j
-            values = ti.Vector([x[at[c]] for c in ti.static(range(CHANNELS))])
+    """Every read comes before the first write, so that the thread waits for memory once."""
+    values = ti.Matrix.zero(ti.f32, COPIES, CHANNELS)
+    for k, c in ti.static(ti.ndrange(COPIES, CHANNELS)):
+        values[k, c] = x[ti.max(sources[k], 0) + planes[c]]
+    for k, c in ti.static(ti.ndrange(COPIES, CHANNELS)):
+        patch[k * THREADS + lane, c] = ti.select((sources[k] >= 0) & used[c], values[k, c], 0.0)
+
+
+@ti.func
+def load_weights(
+    weights: Template,
+    panels: Matrix,
+    panel: ti.i32,
+    channels: Template,
+    used: Template,
+    taps: ti.i32,
+    lane: ti.i32,
+):
+    item = lane
+    while item < taps * FILTERS:
+        at = channels * taps * FILTERS + item
+        values = ti.Vector([panels[panel, at[c]] for c in ti.static(range(CHANNELS))])
         for c in ti.static(range(CHANNELS)):
-            patch[which[c] * span + place] = values[c]
+            weights[c, item] = ti.select(used[c], values[c], 0.0)
+        item += THREADS
 
 
 @ti.func
@@ -67,19 +109,18 @@ def multiply_patch(
     patch: Template,
     weights: Template,
     corners: Template,
-    span: ti.i32,
-    count: ti.i32,
     n: LayoutStruct,
     w: WindowStruct,
+    frame: FrameStruct,
 ):
-    taps, width = n.filter_height * n.filter_width, w.left + n.width + w.right
     for u in range(n.filter_height):
         for v in range(n.filter_width):
-            at = corners + u * w.dilation_y * width + v * w.dilation_x
-            for c in range(count):
-                k = c * taps + u * n.filter_width + v
-                seen = ti.Vector([patch[at[p] + c * span] for p in ti.static(range(PIXELS))])
-                strip = ti.Vector([weights[k * FILTERS + f] for f in ti.static(range(FILTERS))])
+            shift = u * w.dilation_y * frame.width + v * w.dilation_x
+            at = ti.Vector([small(corners[p] + shift) for p in ti.static(range(sums.n))])
+            tap = small(u * n.filter_width + v) * FILTERS
+            for c in ti.static(range(CHANNELS)):
+                seen = ti.Vector([patch[at[p], c] for p in ti.static(range(sums.n))])
+                strip = ti.Vector([weights[c, tap + f] for f in ti.static(range(FILTERS))])
                 sums += seen.outer_product(strip)
 
 
@@ -94,6 +135,8 @@ def shared_patch(
     stop: ti.i32,
     n: LayoutStruct,
     w: WindowStruct,
+    frame: FrameStruct,
+    each: Template,
     bias: Vector,
     residual: Vector,
     relu: ti.i32,
@@ -106,33 +149,33 @@ def shared_patch(
         group = ti.raw_div(panel, group_panels)
         plane, taps = n.out_height * n.out_width, n.filter_height * n.filter_width
 
-        first_pixel = run * PIXELS * THREADS
-        last_pixel = ti.min(first_pixel + PIXELS * THREADS, n.images * plane) - 1
-        pixels = ti.min(first_pixel + counting(PIXELS) * THREADS + lane, last_pixel)
-        origin = corner(first_pixel, n, w)
-        corners = ti.Vector([corner(pixels[p], n, w) for p in ti.static(range(PIXELS))]) - origin
-        reach = (n.filter_height - 1) * w.dilation_y * (w.left + n.width + w.right)
-        span = corner(last_pixel, n, w) - origin + reach + (n.filter_width - 1) * w.dilation_x + 1
-        batch = ti.min(CHANNELS, ti.raw_div(PATCH_ROOM, span), ti.raw_div(TAP_ROOM, taps))
+        first_pixel = run * each * THREADS
+        last_pixel = ti.min(first_pixel + each * THREADS, n.images * plane) - 1
+        pixels = ti.min(first_pixel + counting(each) * THREADS + lane, last_pixel)
+        origin = corner(first_pixel, n, w, frame)
+        corners = ti.Vector([corner(pixels[p], n, w, frame) - origin for p in range(each)])
+        reach = (n.filter_height - 1) * w.dilation_y * frame.width
+        end = corner(last_pixel, n, w, frame) + reach + (n.filter_width - 1) * w.dilation_x + 1
+        places = origin + counting(COPIES) * THREADS + lane
+        sources = ti.Vector([source(places[k], end, n, w, frame) for k in range(COPIES)])
 
-        patch = ti.simt.block.SharedArray((PATCH_ROOM,), ti.f32)
-        weights = ti.simt.block.SharedArray((TAP_ROOM * FILTERS,), ti.f32)
-        sums = ti.Matrix.zero(ti.f32, PIXELS, FILTERS)
-        for step in range(ti.raw_div(stop - start + batch - 1, batch)):
-            channel = start + step * batch
-            count = ti.min(batch, stop - channel)
-            load_patch(patch, x, origin, span, group * n.group_inputs + channel, count, lane, n, w)
-            for turn in range((count * taps * FILTERS - lane + THREADS - 1) // THREADS):
-                item = turn * THREADS + lane
-                weights[item] = panels[panel, channel * taps * FILTERS + item]
+        patch = ti.simt.block.SharedArray((COPIES * THREADS, CHANNELS), ti.f32)
+        weights = ti.simt.block.SharedArray((CHANNELS, MOST_TAPS * FILTERS), ti.f32)
+        sums = ti.Matrix.zero(ti.f32, each, FILTERS)
+        for step in range(ti.raw_div(stop - start + CHANNELS - 1, CHANNELS)):
+            wanted = start + step * CHANNELS + counting(CHANNELS)
+            channels, used = ti.min(wanted, stop - 1), wanted < stop
+            planes = (group * n.group_inputs + channels) * n.height * n.width
+            load_patch(patch, x, sources, planes, used, lane)
+            load_weights(weights, panels, panel, channels, used, taps, lane)
             ti.simt.block.sync()
-            multiply_patch(sums, patch, weights, corners, span, count, n, w)
+            multiply_patch(sums, patch, weights, corners, n, w, frame)
             ti.simt.block.sync()
 
         # Filters that only fill up a panel repeat its last one, so they store the same value again.
         filters = (panel - group * group_panels) * FILTERS + counting(FILTERS)
         outputs = group * n.group_outputs + ti.min(filters, n.group_outputs - 1)
-        for p in range(PIXELS):
+        for p in range(each):
             pixel = first_pixel + p * THREADS + lane
             if pixel <= last_pixel:
                 planes = ti.raw_div(pixel, plane) * n.groups * n.group_outputs + outputs
@@ -143,34 +186,41 @@ def shared_patch(
                     out[indices[f]] = done[f]
 
 
-def fits(n: Layout, w: Window) -> bool:
-    """Whether one channel of every block's patch, and of its filters, fits in shared memory."""
-    height, width = w.top + n.height + w.bottom, w.left + n.width + w.right
-    moves = min(PIXELS * THREADS, n.images * n.out_height * n.out_width) - 1
+def _longest_patch(pixels: int, n: Layout, w: Window) -> int:
+    frame = Frame.of(n, w)
+    moves = min(pixels, n.images * n.out_height * n.out_width) - 1
     new_rows = -(-moves // n.out_width)
     new_images = min(-(-new_rows // n.out_height), n.images - 1)
-    longest_span = (
+    return (
         moves * w.stride_x
-        + new_rows * max(0, w.stride_y * width - n.out_width * w.stride_x)
-        + new_images * max(0, height - n.out_height * w.stride_y) * width
-        + (n.filter_height - 1) * w.dilation_y * width
+        + new_rows * max(0, w.stride_y * frame.width - n.out_width * w.stride_x)
+        + new_images * max(0, frame.height - n.out_height * w.stride_y) * frame.width
+        + (n.filter_height - 1) * w.dilation_y * frame.width
         + (n.filter_width - 1) * w.dilation_x
         + 1
     )
+
+
+def fits(n: Layout, w: Window, each: int = 1) -> bool:
+    """Whether every block's patch, and its filters, fit in shared memory at `each` pixels."""
+    frame = Frame.of(n, w)
     return (
-        longest_span <= PATCH_ROOM
-        and n.filter_height * n.filter_width <= TAP_ROOM
-        and n.images * height * width <= MOST_ELEMENTS
+        _longest_patch(each * THREADS, n, w) <= COPIES * THREADS
+        and n.filter_height * n.filter_width <= MOST_TAPS
+        and n.images * frame.height * frame.width <= MOST_ELEMENTS
     )
 
 
 def convolve(
     x: Tensor, panels: Tensor, out: Tensor, n: Layout, w: Window, epilogue: Epilogue
 ) -> None:
-    runs = -(-n.images * n.out_height * n.out_width // (THREADS * PIXELS))
+    each = PIXELS if fits(n, w, PIXELS) else 1
+    runs = -(-n.images * n.out_height * n.out_width // (THREADS * each))
     arrays = x.reshape(-1), panels.reshape(len(panels), -1), out.reshape(-1)
-    channel_steps = PATCH_ROOM // THREADS + 5 * n.filter_height * n.filter_width + 8  # at most
-    for start, stop in stretches(n.group_inputs, MOST_STEPS // 2 // channel_steps):
+    sizes = n, w, Frame.of(n, w), each
+    steps = n.filter_height * (n.filter_width + 2) + 10  # at most, for CHANNELS channels
+    for start, stop in stretches(n.group_inputs, MOST_STEPS // 2 // steps * CHANNELS):
         ending = epilogue.for_stretch(out, start == 0, stop == n.group_inputs).arguments(out)
-        for first, last in shares(runs * len(panels) * THREADS, (stop - start) * channel_steps):
-            launch(shared_patch, *arrays, first, last, start, stop, n, w, *ending)
+        work = -(-(stop - start) // CHANNELS) * steps + 2 * each
+        for first, last in shares(runs * len(panels) * THREADS, work):
+            launch(shared_patch, *arrays, first, last, start, stop, *sizes, *ending)

@@ -79,7 +79,7 @@ def _fused(job: Job) -> None:
     """Adds the bias and the residual and applies ReLU before the sums leave the registers."""
     on_gpu = current().is_gpu
     if on_gpu and not gpu_tiles.fits(job.layout, job.window):
-        _im2col(job)  # very large filters or strides
+        _im2col(job)  # large filters or strides, or very wide images
         return
     panels = pack(job.weight, job.layout.groups) if job.packed is None else job.packed
     convolve = gpu_tiles.convolve if on_gpu else cpu_blocks.convolve

@@ -7,6 +7,7 @@ import numpy as np
 
 from course.ops.epilogue import Epilogue
 from course.ops.products import cpu_blocks, gpu_tiles, plain
+from course.ops.products.tile_copies import TILE
 from course.runtime.annotations import Array
 from course.runtime.arguments import Input, deliver, floats, output
 from course.runtime.backend import current
@@ -40,8 +41,9 @@ RUNGS = (
     _plain_rung(plain.naive),
     _plain_rung(plain.coalesced),
     _plain_rung(plain.shared_tile, plain.TILE, backends=GPUS),
-    Rung("register_tile", gpu_tiles.multiply, GPUS),
-    Rung("vectorised", gpu_tiles.multiply_vectorised, GPUS),
+    Rung("register_tile", gpu_tiles.register_tile, GPUS),
+    Rung("prefetched", gpu_tiles.prefetched, GPUS),
+    Rung("vectorised", gpu_tiles.vectorised, GPUS),
     Rung("register_block", cpu_blocks.multiply, CPU),
 )
 
@@ -105,6 +107,6 @@ def _fastest(rows: int, inner: int, columns: int) -> str:
     thin = min(rows, columns) < plain.TILE
     if thin and inner <= gpu_tiles.LONGEST_SUM and is_short_enough(rows * columns, inner):
         return "coalesced"
-    if rows * columns < FEWEST_TILES * gpu_tiles.TILE**2 and inner <= gpu_tiles.LONGEST_SUM:
+    if rows * columns < FEWEST_TILES * TILE**2 and inner <= gpu_tiles.LONGEST_SUM:
         return "shared_tile"
-    return "vectorised"
+    return "vectorised" if current().name == "cuda" else "prefetched"

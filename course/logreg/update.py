@@ -1,0 +1,88 @@
+"""Move the weights down a gradient that is given as partials, and note the loss."""
+
+import taichi as ti
+
+from course.logreg.forward import row_sum
+from course.logreg.fused_gpu import MOST_FEATURES, one_pass
+from course.logreg.partials import (
+    BIAS_FROM_END,
+    EXTRA_COLUMNS,
+    LOSS_FROM_END,
+    MOST_ROWS,
+    column_sum,
+)
+from course.ops.blocks import BLOCK, by_tree
+from course.runtime.annotations import IntVector, Matrix, Vector
+
+BURST = 128  # steps between visits to the host, which is when their losses are collected
+
+
+@ti.func
+def _apply(
+    total: ti.f32,
+    column: ti.i32,
+    columns: ti.i32,
+    squares: Matrix,
+    weights: Vector,
+    bias: Vector,
+    losses: Vector,
+    steps: IntVector,
+    rate: ti.f32,
+    l2: ti.f32,
+):
+    """Use the total of one column. The loss's thread also counts the step, as a replay cannot."""
+    if column < weights.shape[0]:
+        weights[column] = weights[column] - rate * (total + l2 * weights[column])
+    elif column == columns - BIAS_FROM_END:
+        bias[0] = bias[0] - rate * total
+    elif column == columns - LOSS_FROM_END:
+        losses[steps[0] % BURST] = total + l2 / 2 * row_sum(squares, 0)
+        steps[0] = steps[0] + 1
+
+
+@ti.kernel
+def update(
+    partials: Matrix,
+    squares: Matrix,
+    weights: Vector,
+    bias: Vector,
+    losses: Vector,
+    steps: IntVector,
+    rate: ti.f32,
+    l2: ti.f32,
+):
+    """One thread to a column of folded partials."""
+    for column in range(partials.shape[1]):
+        total = column_sum(partials, 0, column)
+        _apply(total, column, partials.shape[1], squares, weights, bias, losses, steps, rate, l2)
+
+
+@ti.kernel
+def whole_step(
+    x: Matrix,
+    y: Vector,
+    partials: Matrix,
+    team_size: ti.i32,
+    squares: Matrix,
+    weights: Vector,
+    bias: Vector,
+    losses: Vector,
+    steps: IntVector,
+    rate: ti.f32,
+    l2: ti.f32,
+):
+    """The gradient, then a block to a column. On a GPU, a launch takes as long as all of it."""
+    one_pass(x, y, weights, bias, partials, team_size)
+    ti.loop_config(block_dim=BLOCK)
+    for index in range((MOST_FEATURES + EXTRA_COLUMNS) * BLOCK):
+        scratch = ti.simt.block.SharedArray((BLOCK,), ti.f32)
+        column, lane = index // BLOCK, index % BLOCK
+        rows, columns = partials.shape
+        if column < columns:
+            total = 0.0
+            for turn in ti.static(range(MOST_ROWS // BLOCK)):
+                row = turn * BLOCK + lane
+                total += ti.select(row < rows, partials[ti.min(row, rows - 1), column], 0.0)
+            total = by_tree(total, scratch, lane, "sum")
+            if lane == 0:
+                _apply(total, column, columns, squares, weights, bias, losses, steps, rate, l2)
