@@ -47,7 +47,10 @@ def _parse(
         shape = declared.default_shape() if inputs is None else inputs[name].shape
         builder.add(Instruction(name, PARAMETER, shape=shape, dtype=device_dtype(declared.dtype)))
         scope[name] = Value(builder, name)
-    outputs = tuple(value.name for value in translate(graph, builder, scope, opset))
+    results = translate(graph, builder, scope, opset)
+    if not all(isinstance(result, Value) for result in results):
+        raise UnsupportedError("an output is not a tensor, and only tensors are supported")
+    outputs = tuple(result.name for result in results)
     return Program(tuple(builder.instructions.values()), outputs, signature, None, builder.assumed)
 
 

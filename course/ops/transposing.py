@@ -98,6 +98,6 @@ def axis_last(x: Tensor, axis: int) -> Tensor:
     """x as a matrix whose rows run along `axis`. It is copied only if that is not the last."""
     before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
     if after != 1:
-        x = transpose(x.reshape(before, x.shape[axis], after))
-        return x.reshape(before * after, x.shape[2])
+        moved: Tensor = transpose(x.reshape(before, x.shape[axis], after))
+        return moved.reshape(before * after, moved.shape[2])
     return x.reshape(before, x.shape[axis])

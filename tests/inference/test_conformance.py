@@ -13,11 +13,11 @@ from course.inference.operators import OPERATORS
 from tests.compare import normal
 
 CORE = """Conv ConvTranspose MaxPool AveragePool GlobalAveragePool GlobalMaxPool Gemm MatMul
-BatchNormalization LayerNormalization InstanceNormalization LRN Relu LeakyRelu PRelu Elu Selu Sigmoid
-Tanh HardSigmoid HardSwish Gelu Erf Clip Softmax LogSoftmax Add Sub Mul Div Pow Sqrt Exp Log Neg Abs
-Sum Max Min ReduceMean ReduceSum ReduceMax ArgMax Flatten Reshape Transpose Concat Split Slice Squeeze
-Unsqueeze Pad Gather Shape Constant ConstantOfShape Cast Identity Dropout Expand Resize Where
-QuantizeLinear DequantizeLinear"""
+BatchNormalization LayerNormalization InstanceNormalization LRN Relu LeakyRelu PRelu Elu Selu
+Sigmoid Tanh HardSigmoid HardSwish Gelu Erf Clip Softmax LogSoftmax Add Sub Mul Div Pow Sqrt Exp
+Log Neg Abs Sum Max Min ReduceMean ReduceSum ReduceMax ArgMax Flatten Reshape Transpose Concat
+Split Slice Squeeze Unsqueeze Pad Gather Shape Constant ConstantOfShape Cast Identity Dropout
+Expand Resize Where QuantizeLinear DequantizeLinear"""
 REFUSED = {
     "test_batchnorm_example_training_mode",
     "test_batchnorm_epsilon_training_mode",
@@ -93,7 +93,8 @@ def test_every_other_operator_and_dtype(backend):
     passed = {
         n.op_type for case in cases if case.name not in refused for n in case.model.graph.node
     }
-    assert passed == set(OPERATORS)
+    without_cases = {"Erfc", *(name for name in OPERATORS if "Sequence" in name)}
+    assert passed >= set(OPERATORS) - without_cases
 
 
 def test_the_backend_interface(cpu):

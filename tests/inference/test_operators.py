@@ -1,5 +1,7 @@
 """What ONNX's node cases leave out, against onnxruntime."""
 
+import math
+
 import numpy as np
 import onnx
 import pytest
@@ -11,49 +13,123 @@ from tests.inference.graphs import Graph, oracle
 HUGE = 2**63 - 1
 CASES = {
     "conv over one axis": (
-        11, (2, 4, 9), lambda g, x: g.Conv(x, g.random(6, 2, 3), group=2, pads=[2, 0], dilations=[2]),
+        11,
+        (2, 4, 9),
+        lambda g, x: g.Conv(x, g.random(6, 2, 3), group=2, pads=[2, 0], dilations=[2]),
     ),
     "conv over three axes": (
-        11, (2, 4, 5, 6, 4),
-        lambda g, x: g.Conv(x, g.random(4, 2, 2, 3, 1), g.random(4), group=2, strides=[2, 1, 2], pads=[1, 0, 0, 0, 1, 1]),
+        11,
+        (2, 4, 5, 6, 4),
+        lambda g, x: g.Conv(
+            x,
+            g.random(4, 2, 2, 3, 1),
+            g.random(4),
+            group=2,
+            strides=[2, 1, 2],
+            pads=[1, 0, 0, 0, 1, 1],
+        ),
     ),
     "conv transpose in groups, with more padding than kernel": (
-        11, (1, 4, 5, 6),
-        lambda g, x: g.ConvTranspose(x, g.random(4, 3, 2, 3), group=2, strides=[2, 3], pads=[2, 0, 3, 1], output_padding=[1, 2]),
+        11,
+        (1, 4, 5, 6),
+        lambda g, x: g.ConvTranspose(
+            x,
+            g.random(4, 3, 2, 3),
+            group=2,
+            strides=[2, 3],
+            pads=[2, 0, 3, 1],
+            output_padding=[1, 2],
+        ),
     ),
     "conv transpose, SAME_LOWER": (
-        11, (1, 2, 3, 4),
-        lambda g, x: g.ConvTranspose(x, g.random(2, 3, 3, 3), strides=[2, 2], auto_pad="SAME_LOWER"),
+        11,
+        (1, 2, 3, 4),
+        lambda g, x: g.ConvTranspose(
+            x, g.random(2, 3, 3, 3), strides=[2, 2], auto_pad="SAME_LOWER"
+        ),
     ),
     "max pool's indices in a batch": (
-        12, (2, 3, 5, 4), lambda g, x: g.MaxPool(x, kernel_shape=[2, 3], pads=[1] * 4, outputs=2)[1],
+        12,
+        (2, 3, 5, 4),
+        lambda g, x: g.MaxPool(x, kernel_shape=[2, 3], pads=[1] * 4, outputs=2)[1],
     ),
     "softmax flattens in old opsets": (11, (2, 3, 4), lambda g, x: g.LogSoftmax(x)),
     "clip's bounds as attributes": (7, (9,), lambda g, x: g.Clip(x, min=0.0, max=0.5)),
     "a backward slice from before the start": (
-        13, (5,), lambda g, x: g.Slice(x, [-9], [-HUGE], [0], [-1]),
+        13,
+        (5,),
+        lambda g, x: g.Slice(x, [-9], [-HUGE], [0], [-1]),
     ),
     "a slice with a huge step": (13, (5, 2), lambda g, x: g.Slice(x, [1], [HUGE], [0], [2**40])),
     "pads that cut": (13, (4, 5), lambda g, x: g.Pad(x, [-1, 2, 1, -3], 7.0)),
     "reduction over separate axes": (
-        13, (2, 3, 4, 5), lambda g, x: g.ReduceMean(x, axes=[0, 2, -1], keepdims=0),
+        13,
+        (2, 3, 4, 5),
+        lambda g, x: g.ReduceMean(x, axes=[0, 2, -1], keepdims=0),
     ),
     "old resize rounds up when it shrinks": (
-        10, (1, 1, 5, 7), lambda g, x: g.Resize(x, [1, 1, 0.6, 0.6]),
+        10,
+        (1, 1, 5, 7),
+        lambda g, x: g.Resize(x, [1, 1, 0.6, 0.6]),
     ),
     "resize with channels last": (
-        13, (1, 3, 4, 2), lambda g, x: g.Resize(x, "", "", [1, 7, 5, 2], mode="linear"),
+        13,
+        (1, 3, 4, 2),
+        lambda g, x: g.Resize(x, "", "", [1, 7, 5, 2], mode="linear"),
     ),
     "a mask from a comparison": (
-        13, (3, 4), lambda g, x: g.Where(g.Not(g.Equal(g.Relu(x), 0.0)), x, g.random(4)),
+        13,
+        (3, 4),
+        lambda g, x: g.Where(g.Not(g.Equal(g.Relu(x), 0.0)), x, g.random(4)),
     ),
     "a shape from Mod": (
-        13, (3, 4), lambda g, x: g.Reshape(x, g.Sub(g.Mod(g.Neg(g.Shape(x)), [10, 4]), [1, 1])),
+        13,
+        (3, 4),
+        lambda g, x: g.Reshape(x, g.Sub(g.Mod(g.Neg(g.Shape(x)), [10, 4]), [1, 1])),
+    ),
+    "chunks as a sequence": (
+        13,
+        (2, 7),
+        lambda g, x: g.SequenceAt(g.SplitToSequence(x, 3, axis=-1), -1),
+    ),
+    "unbind, insert and stack": (
+        13,
+        (3, 4),
+        lambda g, x: g.ConcatFromSequence(
+            g.SequenceInsert(g.SplitToSequence(x, keepdims=0), g.random(4), -1), axis=-1, new_axis=1
+        ),
+    ),
+    "the length of a sequence of uneven parts": (
+        13,
+        (5,),
+        lambda g, x: g.SequenceLength(g.SplitToSequence(x, [1, 0, 4])),
+    ),
+    "a sequence that starts empty": (
+        13,
+        (5,),
+        lambda g, x: g.SequenceAt(
+            g.SequenceInsert(
+                g.SequenceEmpty(), g.ConcatFromSequence(g.SequenceConstruct(x, g.Neg(x)), axis=0)
+            ),
+            0,
+        ),
+    ),
+    "weights standardised by a batch norm in training mode": (
+        15,
+        (3, 5),
+        lambda g, x: g.Mul(
+            x,
+            g.BatchNormalization(
+                g.random(1, 3, 5), *1 + abs(g.random(4, 3)), training_mode=1, outputs=3
+            )[0],
+        ),
     ),
     "indices that the model computes": (
-        13, (3, 4), lambda g, x: g.Gather(g.random(4, 2), g.ArgMax(x, axis=1)),
+        13,
+        (3, 4),
+        lambda g, x: g.Gather(g.random(4, 2), g.ArgMax(x, axis=1)),
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -64,6 +140,13 @@ def test_matches_onnxruntime(backend, case):
     (actual,), (expected,) = load(model).compile().run(inputs), oracle(model, inputs)
     assert actual.dtype == expected.dtype
     assert_close(actual, expected)
+
+
+def test_gelu_as_keras_exports_it(cpu):
+    g, x = Graph(), 3 * normal(50)
+    model = g.model(g.Mul(g.Mul(g.input("x", 50), 0.5), g.Erfc(g.Mul("x", -(0.5**0.5)))))
+    expected = [value / 2 * math.erfc(-value / math.sqrt(2)) for value in x]
+    assert_close(load(model).compile().run({"x": x})[0], expected)
 
 
 def test_a_branch_on_the_batch_size(cpu):

@@ -8,6 +8,7 @@ from course.inference.operators import (
     quantisation,
     reductions,
     resize,
+    sequences,
     shapes,
     windows,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "quantisation",
     "reductions",
     "resize",
+    "sequences",
     "shapes",
     "translate",
     "windows",

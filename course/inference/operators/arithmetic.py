@@ -25,6 +25,7 @@ SELU_ALPHA, SELU_GAMMA = 1.67326319217681884765625, 1.05070102214813232421875
 OPERATORS.update(
     Celu=lambda node, x: (x / node.get("alpha", 1.0)).apply("elu", 1) * node.get("alpha", 1.0),
     Elu=lambda node, x: x.apply("elu", node.get("alpha", 1.0)),
+    Erfc=lambda node, x: x.like(1) - x.apply("erf"),  # not in ONNX, but Keras exports GELU with it
     Gelu=lambda node, x: x.apply(
         "gelu" if node.choice("approximate", "none", "tanh") == "none" else "tanh_gelu"
     ),
@@ -43,6 +44,11 @@ OPERATORS.update(
     Relu=lambda node, x: x.apply("relu") if x.dtype == FLOAT32 else x.apply("max", 0),
     Selu=lambda node, x: (
         x.apply("elu", node.get("alpha", SELU_ALPHA)) * node.get("gamma", SELU_GAMMA)
+    ),
+    Shrink=lambda node, x: (
+        x.like(node.get("lambd", 0.5))
+        .apply("less", x.floats().apply("abs"))
+        .apply("where", x - x.apply("sign") * node.get("bias", 0.0), x.like(0))
     ),
     Softsign=lambda node, x: x / (x.apply("abs") + 1),
     Swish=lambda node, x: x * (x * node.get("alpha", 1.0)).apply("sigmoid"),

@@ -65,7 +65,7 @@ def gather(node: Node, x: Value, indices: Value) -> Value:
     return x.gather(indices, node.get("axis", 0))
 
 
-# The next three need constant indices. They do their work on the elements' positions, on the host.
+# The next four need constant indices. They do their work on the elements' positions, on the host.
 
 
 @operator("GatherElements")
@@ -87,6 +87,15 @@ def scatter_nd(node: Node, x: Value, indices: Value, updates: Value) -> Value:
     node.choice("reduction", "none")
     sources = _positions(x)
     sources[tuple(np.moveaxis(indices.constant(), -1, 0))] = x.size + _positions(updates)
+    return x.reshape(x.size).concat([updates.reshape(updates.size)], 0).gather(sources, 0)
+
+
+@operator("ScatterElements")
+def scatter_elements(node: Node, x: Value, indices: Value, updates: Value) -> Value:
+    node.choice("reduction", "none")
+    sources, index = _positions(x), list(np.indices(indices.shape, sparse=True))
+    index[x.axis(node.get("axis", 0))] = indices.constant()
+    sources[tuple(index)] = x.size + _positions(updates)
     return x.reshape(x.size).concat([updates.reshape(updates.size)], 0).gather(sources, 0)
 
 

@@ -30,6 +30,9 @@ def standardise(node: Node, x: Value, axes: Sequence[int]) -> tuple[Value, Value
 @operator("BatchNormalization")
 def batch_norm(node: Node, x: Value, scale: Value, bias: Value, mean: Value, var: Value) -> Value:
     if node.get("training_mode", 0) or node.wants(1):
+        if node.builder.is_constant(x.name):  # not training: it standardises a layer's weights
+            standard, _, _ = standardise(node, x, [0, *range(2, x.ndim)])
+            return standard.apply("mul_add", per_channel(scale, x), per_channel(bias, x))
         raise UnsupportedError("training mode is not supported; export the model for inference")
     parameters = [scale, bias, mean, var]
     if node.get("spatial", 1) or scale.ndim == 1:

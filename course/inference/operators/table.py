@@ -8,7 +8,8 @@ from course.inference.builder import Builder, Value
 from course.inference.graph import Graph, GraphNode
 from course.inference.limits import UnsupportedError
 
-Operator: TypeAlias = Callable[..., Value | Sequence[Value]]
+Tensors: TypeAlias = tuple[Value, ...]  # what ONNX calls a sequence
+Operator: TypeAlias = Callable[..., Value | Sequence[Value | Tensors]]
 Registered = TypeVar("Registered", bound=Operator)
 
 OPERATORS: dict[str, Operator] = {}
@@ -79,19 +80,19 @@ def translate(
         results = _apply(Node(source, builder, scope, opset), inputs)
         for name, result in zip(source.outputs, results, strict=False):
             scope[name] = result
-            if not builder[result.name].label:
+            if isinstance(result, Value) and not builder[result.name].label:
                 builder.instructions[result.name] = replace(builder[result.name], label=name)
     return [look_up(name) for name in graph.outputs]
 
 
-def _apply(node: Node, inputs: list[Value | None]) -> Sequence[Value]:
+def _apply(node: Node, inputs: list[Value | None]) -> Sequence[Any]:
     where = f"the {node.operator} node that makes {', '.join(map(repr, node.source.outputs))}"
     try:
         results = OPERATORS[node.operator](node, *inputs)
     except UnsupportedError as error:
         raise UnsupportedError(f"{where} is refused: {error}") from None
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
-        shapes = ", ".join(str(value.shape) for value in inputs if value is not None)
+        shapes = ", ".join(str(value.shape) for value in inputs if isinstance(value, Value))
         raise ValueError(f"{where}, from shapes {shapes}, is invalid: {error}") from error
     return [results] if isinstance(results, Value) else results
 
