@@ -48,10 +48,13 @@ def run(args: argparse.Namespace) -> int:
     if args.out.exists() and args.corpus.exists() and args.out.samefile(args.corpus):
         raise ValueError(f"OUT is {args.out}, which is the corpus; name another file")
     backend = init(args.backend)
-    corpus = read_corpus(args.corpus, encoding=args.encoding)
+    try:
+        corpus = read_corpus(args.corpus, encoding=args.encoding)
+    except ValueError as error:
+        raise ValueError(str(error).replace("encoding=", "--encoding ")) from None
 
     (vectors,) = model.fit_in_stages(corpus, 1, progress=None)  # an interrupt writes nothing
-    vectors.save(args.out, binary=args.binary or ".bin" in args.out.suffixes)
+    vectors.save(args.out, binary=args.binary or ".bin" in map(str.lower, args.out.suffixes))
 
     seconds = model.training_seconds_
     rate = len(corpus) * model.epochs / seconds

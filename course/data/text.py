@@ -25,6 +25,8 @@ CHUNK = 1 << 18  # characters read, or tokens renumbered, at a time
 MOST_TOKENS = 2**32
 MOST_WORDS = 2**25  # different ones
 
+APOSTROPHES = "'’‘ʼ´`"  # as keyboards and word processors type them
+LINE_ENDS = "\n\v\f\x85\u2028\u2029"
 QUOTATION_MARK = re.compile(r"'(?:(?![^\s'])|(?<![^\s']'))")  # an apostrophe not inside a word
 
 
@@ -75,20 +77,27 @@ class _Spelling(dict[int, str]):
     """For `str.translate`: what each character becomes, worked out when it is first met."""
 
     def __missing__(self, code: int) -> str:
-        category = unicodedata.category(chr(code))
-        if category == "Cf":  # invisible: a soft hyphen, a byte-order mark
-            self[code] = ""
-        else:  # letters, their accents and vowel marks, and numbers
-            self[code] = chr(code) if category[0] in "LMN" else " "
+        character = chr(code)
+        category, plain = unicodedata.category(character), unicodedata.normalize("NFKC", character)
+        if category in ("Cf", "Me") or "VARIATION SELECTOR" in unicodedata.name(character, ""):
+            self[code] = ""  # a soft hyphen, a byte-order mark, or what makes a sign an emoji
+        elif category[0] not in "LMN":  # letters, their accents and vowel marks, and numbers
+            self[code] = " "
+        else:  # a ligature or a fraction is spelled out, and that may bring in punctuation
+            self[code] = character if plain == character else plain.translate(self)
         return self[code]
 
 
-_SPELLING = _Spelling({ord(old): new for old, new in zip("\n_'’\u200b", "\n_'' ", strict=True)})
+_SPELLING = _Spelling(
+    {ord("_"): "_", ord("\u200b"): " "}
+    | dict.fromkeys(map(ord, APOSTROPHES), "'")
+    | dict.fromkeys(map(ord, LINE_ENDS), "\n")
+)
 
 
 def _without_punctuation(text: str) -> str:
-    letters = unicodedata.normalize("NFKC", text.translate(_SPELLING)).lower()
-    return QUOTATION_MARK.sub(" ", letters)
+    letters = text.translate(_SPELLING).lower().replace("İ".lower(), "i")  # which keeps a dot
+    return QUOTATION_MARK.sub(" ", unicodedata.normalize("NFC", letters))
 
 
 def _file_chunks(path: Path, encoding: str) -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from course.runtime.annotations import Array
 from course.runtime.tensor import tensor
 from course.skipgram.objective import Objective
 from course.skipgram.pair_update import infer
-from course.skipgram.settings import Settings
+from course.skipgram.settings import KINDS, Settings
 from course.skipgram.subsampling import keep_chances
 from course.skipgram.training import Training
 from course.skipgram.vectors import WordVectors
@@ -22,7 +23,6 @@ from course.skipgram.vectors import WordVectors
 LARGEST_SANE_WEIGHT = 1e4  # trained weights are near 1
 INFERENCE_PASSES = 20
 INFERENCE_PUSH = 0.5  # the first pass's rate, shared among the words
-SETTING_KINDS = {"hs": bool, "sample": float, "alpha": float}  # the rest are integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +54,10 @@ class Learned:
 
     def infer(self, words: Sequence[str]) -> Array:
         """Descend from zero, with the tables frozen, until the vector predicts the words."""
-        rows = [self.vectors.index(word) for word in words if word in self.vectors]
-        if not rows:
+        known = [self.vectors.index(word) for word in words if word in self.vectors]
+        if not known:
             raise ValueError(f"words has no word that the model knows: [{listed(words)}]")
-        rows, repeats = np.unique(rows, return_counts=True)
+        rows, repeats = np.unique(known, return_counts=True)
         weights = repeats * self._chances[rows]  # what subsampling would leave, on average
         objective, vector = self.objective, tensor(np.zeros(self.settings.vector_size, np.float32))
         syn0, syn1, syn1neg = map(tensor, (self.vectors.matrix, self.syn1, self.syn1neg))
@@ -80,16 +80,14 @@ class Learned:
         return vector.numpy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        settings = dataclasses.asdict(self.settings)
-        settings |= {"hs": self.objective.hs, "words": self.vectors.words}
+        settings = dataclasses.asdict(self.settings) | {"words": self.vectors.words}
         tables = {"syn0": self.vectors.matrix, "syn1neg": self.syn1neg, "syn1": self.syn1}
         write_model(path, "Word2Vec", settings, {"counts": self.objective.counts, **tables})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Learned":
         saved = read_model(path, "Word2Vec")
-        names = [field.name for field in dataclasses.fields(Settings) if field.name != "version"]
-        values = {name: saved.setting(name, SETTING_KINDS.get(name, int)) for name in names}
+        values: dict[str, Any] = {name: saved.setting(name, kind) for name, kind in KINDS.items()}
         words = saved.setting("words", list)
         counts = saved.array("counts", (len(words),), np.int64)
         objective = Objective(counts, values["negative"], values["hs"])

@@ -63,7 +63,8 @@ def update(
     workers = whole_number(workers, "workers", least=1)
     floor = check_rate("min_learning_rate", min_learning_rate, zero=True)
     optional = {"syn1": syn1, "syn1neg": syn1neg, "inference_vector": inference_vector}
-    tables = {"syn0": syn0} | {name: table for name, table in optional.items() if given(table)}
+    tables: dict[str, Any] = {"syn0": syn0}
+    tables |= {name: table for name, table in optional.items() if given(table)}
     frozen = "inference_vector" in tables
     changed = ["inference_vector"] if frozen else list(tables)
     check_tables(tables, changed)

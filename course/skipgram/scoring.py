@@ -80,25 +80,33 @@ def _ranks(values: Sequence[float]) -> Array:
     return np.asarray((np.cumsum(sizes) - (sizes - 1) / 2)[group])
 
 
-def _records(name: str | os.PathLike[str], encoding: str) -> Iterator[tuple[str, list[str]]]:
+def _cells(line: str, wanted: int) -> list[str]:
+    """Cut at the first mark that gives the wanted number of cells: a comma may be a decimal one."""
+    ways = []
+    for mark in [*(mark for mark in "\t;|," if mark in line), " "]:
+        try:
+            cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True))
+        except csv.Error:
+            cells = [line]
+        ways.append([_fold(cell) for cell in cells if cell.strip()])
+    return next((cells for cells in ways if len(cells) == wanted), ways[0])
+
+
+def _records(
+    name: str | os.PathLike[str], encoding: str, wanted: int
+) -> Iterator[tuple[str, list[str]]]:
     """The place and the cells of each line that is not blank, a # comment or a : heading."""
     path = Path(name).expanduser()
     with decoding(path, encoding), only_file(path) as file:
         for number, raw in enumerate(io.TextIOWrapper(file, encoding), 1):
-            line = raw.strip("\ufeff \t\n")
-            delimiter = next((mark for mark in "\t;|," if mark in line), " ")
-            try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            except csv.Error:
-                cells = [line]
-            cells = [_fold(cell) for cell in cells if cell.strip()]
+            cells = _cells(raw.strip("\ufeff \t\n"), wanted)
             if cells and cells[0][0] not in "#:":
                 yield f"line {number} of {path}", cells
 
 
 def _rated_pairs(path: str | os.PathLike[str], encoding: str) -> Iterator[tuple[str, str, float]]:
     started = False  # lines above the first pair are a title or a header
-    for place, cells in _records(path, encoding):
+    for place, cells in _records(path, encoding, 3):
         try:
             first, second, rating = cells
             if not math.isfinite(value := float(rating.replace(",", "."))):
@@ -115,7 +123,7 @@ def _rated_pairs(path: str | os.PathLike[str], encoding: str) -> Iterator[tuple[
 
 def _questions(path: str | os.PathLike[str], encoding: str) -> Iterator[list[str]]:
     cells = None
-    for place, cells in _records(path, encoding):
+    for place, cells in _records(path, encoding, 4):
         if len(cells) != 4:
             raise ValueError(f"{place} must hold four words, as in 'man king woman queen'")
         yield cells

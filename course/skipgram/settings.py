@@ -7,6 +7,10 @@ import numpy as np
 
 from course.data.supervised import check_count, check_rate
 
+KINDS: dict[str, type] = {
+    **dict.fromkeys(["vector_size", "window", "negative", "min_count", "epochs", "seed"], int),
+    **{"hs": bool, "sample": float, "alpha": float},
+}
 LIMITS = {"vector_size": 2048, "window": 1000, "negative": 100, "epochs": 1_000_000}
 
 
@@ -32,7 +36,10 @@ FASTEST = "shared_negatives"
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `Word2Vec`, checked."""
+    """The arguments of `Word2Vec`, checked, and as Python's own numbers.
+
+    A NumPy scalar would turn the float32 tables that it met into float64, or overflow.
+    """
 
     vector_size: int
     window: int
@@ -62,3 +69,5 @@ class Settings:
             raise ValueError("negative is 0 and hs is False, which leaves nothing to train")
         if self.version not in (None, *VERSIONS):
             raise ValueError(f"version is {self.version!r}; Word2Vec has {', '.join(VERSIONS)}")
+        for name, kind in KINDS.items():
+            object.__setattr__(self, name, kind(getattr(self, name)))

@@ -46,7 +46,7 @@ class Training:
         self._version = VERSIONS[settings.version or FASTEST]
 
         counts = corpus.counts[corpus.counts >= settings.min_count]
-        self.objective = Objective(counts, settings.negative, bool(settings.hs))
+        self.objective = Objective(counts, settings.negative, settings.hs)
         size = settings.vector_size
         kernels = step_gpu if current().is_gpu else step_cpu
         width = size if self._student else kernels.padded_width(size)

@@ -30,7 +30,7 @@ FLOAT32 = np.dtype("<f4")
 HEADER = re.compile(r"\ufeff?\s*([0-9]{1,30})[ \t]+([0-9]{1,30})[ \t]*(?:[\r\n]|$)")
 NOT_TEXT = re.compile("[\0-\x08\x0e-\x19\ufffd]")  # control codes, and bytes that do not decode
 UNDECODED = re.compile("[\udc80-\udcff]")
-SEPARATOR = re.compile("[ \t\r\n]")  # only these: a no-break space may be part of a word
+UNWRITABLE = re.compile("[ \t\r\n\ud800-\udfff]")  # a no-break space may be part of a word
 
 Record = tuple[str, bytes]
 
@@ -49,9 +49,9 @@ def check_destination(path: Path) -> None:
 def write(name: str | os.PathLike[str], words: Sequence[str], matrix: Array, binary: bool) -> None:
     check_destination(path := Path(name).expanduser())
     for word in words:
-        if not word or SEPARATOR.search(word) or len(word.encode()) > LONGEST_WORD:
+        if not word or UNWRITABLE.search(word) or len(word.encode()) > LONGEST_WORD:
             raise ValueError(
-                f"the word {word!r:.40} is empty, too long or has white space in it, which a "
+                f"the word {word!r:.40} is empty, too long, not Unicode or has a space, which a "
                 "vector file cannot hold; join a phrase's words with _"
             )
     decimals = " ".join(["%.9g"] * matrix.shape[1])  # nine digits tell any two float32s apart
@@ -74,7 +74,8 @@ def read(
         if count is None and (binary or "\0" in start):
             raise ValueError(
                 f"{path} is not a vector file: it is not {encoding} text, and does not start with "
-                "a count and a size. If it is text, name its encoding, as in encoding='utf-16'"
+                "a count and a size. If it is text, name its encoding, as in encoding='utf-16'. "
+                "Word2Vec.load opens a whole model; from gensim, use save_word2vec_format"
             )
         if binary or (binary is None and count and _looks_binary(start, size)):
             records = _binary_records(file, size, encoding, path)
@@ -160,7 +161,8 @@ def _binary_records(file: IO[bytes], size: int, encoding: str, path: Path) -> It
 
 def _collect(records: Iterator[Record], count: int | None, path: Path) -> tuple[list[str], Array]:
     words: dict[str, None] = {}
-    values, repeated, broken = bytearray(), [], []
+    repeated: list[str] = []
+    values, broken = bytearray(), []
     for word, vector in records:
         if len(words) + len(repeated) == (count or MOST_WORDS):
             whose = "that its first line claims" if count else "that are the limit"
@@ -175,7 +177,10 @@ def _collect(records: Iterator[Record], count: int | None, path: Path) -> tuple[
     if (found := len(words) + len(repeated)) < (count or 1):
         claim = f", of the {count:,} that its first line claims" if count else ""
         raise ValueError(f"{path} is cut short: it has {found:,} words{claim}")
+    if count is None and all("." in word and _is_number(word) for word in words):
+        raise ValueError(f"{path} has numbers but no words; each line must start with its word")
     matrix = np.frombuffer(values, FLOAT32).reshape(len(words), -1)
+    matrix.flags.writeable = False
     if not (finite := np.isfinite(matrix).all(axis=1)).all():
         raise ValueError(f"{path} has a NaN or an infinity for {[*words][finite.argmin()]!r:.40}")
     if repeated:

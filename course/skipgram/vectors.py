@@ -33,9 +33,10 @@ class WordVectors:
 
     def __init__(self, words: Iterable[str], matrix: npt.ArrayLike) -> None:
         self.words = list(words)
-        with np.errstate(over="ignore"):
-            self.matrix = np.asarray(matrix, np.float32).view()
-        self.matrix.flags.writeable = False  # or the unit vectors could fall out of date
+        fixed = isinstance(matrix, np.ndarray) and not matrix.flags.writeable
+        with np.errstate(over="ignore"):  # a copy, or the unit vectors could fall out of date
+            self.matrix = (np.asarray if fixed else np.array)(matrix, np.float32)
+        self.matrix.flags.writeable = False
         if self.matrix.ndim != 2 or len(self.matrix) != len(self.words) or not self.matrix.size:
             raise ValueError(
                 f"matrix has shape {self.matrix.shape}, but must have a row for each of the "
@@ -135,7 +136,8 @@ def unit_rows(vectors: Array) -> Array:
     """Scaled to length 1. A zero vector stays zero, and so is like nothing."""
     lengths = np.sqrt(np.einsum("...k,...k->...", vectors, vectors, dtype=np.float64))[..., None]
     units = np.zeros(vectors.shape, np.float32)
-    return np.divide(vectors, lengths, out=units, where=lengths > 0, casting="same_kind")
+    np.divide(vectors, lengths, out=units, where=lengths > 0, casting="same_kind")
+    return units
 
 
 def _listed(terms: Terms | None) -> list[str | Array]:

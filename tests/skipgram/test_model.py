@@ -91,6 +91,17 @@ def test_serial_training_repeats_and_follows_the_seed(backend):
     assert abs(one - other).max() > 0.01
 
 
+def test_numpy_scalars_are_taken_as_numbers(backend):
+    """An int64 size must not widen the tables, nor an int8 window overflow."""
+    numbers = {"vector_size": 13, "window": 70, "negative": 5, "epochs": 1, "alpha": 0.0625}
+    kinds = np.int64, np.int8, np.uint8, np.int8, np.float16
+    scalars = {name: kind(numbers[name]) for name, kind in zip(numbers, kinds, strict=True)}
+    one, same = (
+        Word2Vec(**given, version="serial").fit(topics(10)) for given in (numbers, scalars)
+    )
+    np.testing.assert_array_equal(one.vectors.matrix, same.vectors.matrix)
+
+
 def test_a_text_too_long_for_one_part(backend, monkeypatch):
     monkeypatch.setattr(training, "PART_EXAMPLES", 1000)
     assert_topics_found(Word2Vec(**SMALL).fit(sorted(topics(), key=lambda s: s[0][1])).vectors)
