@@ -37,7 +37,7 @@ def run_script(folder, code, **variables):
 
 
 def vulkan_drivers(folder, count):
-    """Variables under which Vulkan shows this many devices: copies of Mesa's software driver."""
+    """Variables under which Vulkan shows this many devices: renamed copies of Mesa's driver."""
     manifests = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*64.json"))
     manifests += Path("/usr/share/vulkan/icd.d").glob("lvp_icd.json")
     if not manifests:
@@ -47,7 +47,8 @@ def vulkan_drivers(folder, count):
     library = next(Path("/usr").glob(f"lib*/**/{Path(library).name}"), library)
     copies = [folder / "no driver.json"]
     for number in range(count):  # the loader counts one file once, by whatever name
-        (copy := folder / f"driver{number}.so").write_bytes(Path(library).read_bytes())
+        renamed = Path(library).read_bytes().replace(b"llvmpipe (", b"driver %d (" % number)
+        (copy := folder / f"driver{number}.so").write_bytes(renamed)
         manifest["ICD"]["library_path"] = str(copy)
         copies.append(folder / f"driver{number}.json")
         copies[-1].write_text(json.dumps(manifest))

@@ -6,7 +6,7 @@ import io
 import os
 import threading
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import taichi as ti
 from taichi.lang import impl
@@ -120,7 +120,9 @@ def _start(device: Device, backend: Backend) -> Backend:
         if ours or not _started_by_user(device, backend):
             _restart_taichi(device, backend)
         _warm_up()  # other threads may launch only after this one has
-        _session = Session(backend, device, impl.get_runtime(), Pool(impl.get_runtime()))
+        runtime = impl.get_runtime()
+        pool = Pool(runtime, on_host=device.kind in ("processor", "software"))
+        _session = Session(backend, device, runtime, pool)
         return backend
 
 
@@ -162,8 +164,25 @@ def _restart_taichi(device: Device, backend: Backend) -> None:
             os.environ["TI_ARCH"] = stray
 
 
+class _Expired:
+    """What a user's `ti.ndarray` or `ti.field` becomes when its memory goes."""
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise _ExpiredError(
+            "this Taichi array was made before the backend was changed, and its memory is gone; "
+            "make it again"
+        )
+
+    __getattr__ = __getitem__ = __setitem__ = _refuse
+
+
+class _ExpiredError(ValueError, AttributeError):
+    """An AttributeError too, for `hasattr` and for the tools that inspect every variable."""
+
+
 def _disown_taichi_arrays() -> None:
-    """A `ti.ndarray` collected after a restart would free whatever now has its address."""
+    """After a restart, using one would crash, and collecting one could free a new array."""
     for thing in gc.get_objects():
-        if issubclass(type(thing), ti.Ndarray):
-            thing.arr = None
+        if issubclass(type(thing), ti.Ndarray | ti.Field):
+            vars(thing).clear()
+            thing.__class__ = _Expired

@@ -84,13 +84,16 @@ class Launch:
     compiled: Compiled
     settings: list[tuple[Any, tuple[Any, ...]]]
     arguments: Sequence[Any]
+    context: Any = None  # kept on Vulkan; elsewhere a launch uses it up
 
     def run(self) -> None:
         session = self.session
         with LOCK:
-            context = self.compiled.kernel.make_launch_context()  # a launch uses it up
-            for setter, values in self.settings:
-                setter(context, *values)
+            if (context := self.context) is None:
+                context = self.compiled.kernel.make_launch_context()
+                for setter, values in self.settings:
+                    setter(context, *values)
+                self.context = context if session.backend.name == "vulkan" else None
             session.runtime.prog.launch_kernel(self.compiled.code, context)
             session.queued += 1
             if session.queued >= MOST_QUEUED and session.backend.name == "vulkan":
@@ -139,8 +142,8 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
         _check_arguments(source, arguments)
         if not (session.backend.is_gpu or kernel.__module__.startswith("course.")):
             refuse_blocks(kernel, source.func.__name__)
-        stored = [
-            value._replace(dtype=STORED_AS.get(value.dtype, value.dtype))
+        stored = [  # without their memory: Taichi keeps the arguments that it compiled for
+            View(None, value.shape, STORED_AS.get(value.dtype, value.dtype))
             if type(value) is View
             else value
             for value in arguments

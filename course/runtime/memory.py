@@ -1,6 +1,9 @@
 """Device memory: untyped blocks, kept for reuse because asking the driver is slow."""
 
+import math
+import re
 from collections import defaultdict, deque
+from pathlib import Path
 from typing import Any
 
 import taichi as ti
@@ -8,12 +11,26 @@ import taichi as ti
 SMALLEST_BLOCK = 256
 SIZES_PER_DOUBLING = 8  # so a block is at most an eighth larger than was asked for
 MOST_SPARE_BYTES = 256 << 20
+LARGE_BLOCK = 16 << 20
+MEMINFO = Path("/proc/meminfo")
 
 
 def block_size(nbytes: int) -> int:
     """Round up to one of few sizes, so that similar requests can share a block."""
     step = max(SMALLEST_BLOCK, (1 << nbytes.bit_length()) // (2 * SIZES_PER_DOUBLING))
     return max(1, -(-nbytes // step)) * step
+
+
+def room_on_host(held_bytes: int) -> float:
+    """Linux grants memory that it does not have, and kills the process that then uses it."""
+    if not MEMINFO.exists():
+        return math.inf
+    kilobytes = {
+        name: int(size) for name, size in re.findall(r"(\w+): +(\d+)", MEMINFO.read_text())
+    }
+    free = 1024 * (kilobytes["MemAvailable"] + kilobytes["SwapFree"])
+    total = 1024 * (kilobytes["MemTotal"] + kilobytes["SwapTotal"])
+    return min(free, total - held_bytes)  # a block that is not yet written still counts as free
 
 
 class Buffer:
@@ -33,8 +50,8 @@ class Buffer:
 class Pool:
     """The blocks of one session."""
 
-    def __init__(self, runtime: Any) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Any, on_host: bool) -> None:
+        self._runtime, self._on_host = runtime, on_host
         self._spare: defaultdict[int, list[Any]] = defaultdict(list)
         self.returned: deque[tuple[Any, int]] = deque()
         self.held_bytes = 0  # taken from the driver: in use or spare
@@ -71,15 +88,22 @@ class Pool:
     def _allocate(self, size: int) -> Any:
         if self._spare_bytes() > MOST_SPARE_BYTES:
             self.release_spare()
-        try:
-            block = self._runtime.prog.create_ndarray(ti.u32, (size // 4,))
-        except RuntimeError:
-            if self._spare_bytes():
-                self.release_spare()
-                return self._allocate(size)
+        block = self._ask_driver(size)
+        if block is None and self._spare_bytes():
+            self.release_spare()
+            block = self._ask_driver(size)
+        if block is None:
             raise MemoryError(
                 f"the device is out of memory: it has no {size / 2**20:,.0f} MB to add to the "
                 f"{self.held_bytes / 2**20:,.0f} MB that Tensors use"
-            ) from None
+            )
         self.held_bytes += size
         return block
+
+    def _ask_driver(self, size: int) -> Any:
+        if self._on_host and size >= LARGE_BLOCK and size > room_on_host(self.held_bytes):
+            return None
+        try:
+            return self._runtime.prog.create_ndarray(ti.u32, (size // 4,))
+        except RuntimeError:
+            return None

@@ -3,7 +3,6 @@
 import copy
 import difflib
 import functools
-import inspect
 import types
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from taichi.types.ndarray_type import NdarrayType, to_boundary_enum
 
 from course.runtime.backend import current
 from course.runtime.binding import Kernel
+from course.runtime.blocks import refuse_blocks
 
 # Each is an exercise of the same name, which says what the kernel must compute.
 SWAP_POINTS = {
@@ -30,7 +30,6 @@ SWAP_POINTS = {
     "fc_int8": "x, packed, out",
     "skipgram_step": "syn0, syn1neg, inputs, outputs, alpha",
 }
-GPU_ONLY_NAMES = frozenset({"simt", "SharedArray"})
 
 _swapped: ContextVar[Mapping[str, Kernel]] = ContextVar(
     "swapped", default=types.MappingProxyType({})
@@ -64,11 +63,8 @@ def swapped(name: str) -> Kernel | None:
     """The student's kernel for this swap point, to be given to `launch`, or None."""
     assert name in SWAP_POINTS
     kernel = _swapped.get().get(name)
-    if kernel is not None and not current().is_gpu and _needs_gpu(kernel):
-        raise ValueError(  # Taichi would abort the process
-            f"the {name} kernel uses ti.simt, which the cpu backend lacks; course.check and "
-            "course.trace can still run it"
-        )
+    if kernel is not None and not current().is_gpu:
+        refuse_blocks(kernel, name)
     return kernel
 
 
@@ -102,22 +98,3 @@ def _fenced(kernel: Any) -> Kernel:
             parameter.annotation = copy.copy(parameter.annotation)
             parameter.annotation.boundary = to_boundary_enum("clamp")
     return fenced  # type: ignore[no-any-return]
-
-
-@functools.cache
-def _needs_gpu(kernel: Kernel) -> bool:
-    """Whether the kernel, or a ti.func that it calls, reaches for `ti.simt`."""
-    waiting, seen = [inspect.unwrap(kernel)], set()
-    while waiting:
-        function = waiting.pop()
-        seen.add(function)
-        scope = inspect.getclosurevars(function)
-        if GPU_ONLY_NAMES.intersection(function.__code__.co_names):
-            return True
-        for value in (*scope.globals.values(), *scope.nonlocals.values()):
-            home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
-            if str(home).startswith("taichi.lang.simt"):
-                return True
-            if getattr(value, "_is_taichi_function", False) and inspect.unwrap(value) not in seen:
-                waiting.append(inspect.unwrap(value))
-    return False

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = frozenset([BFLOAT16, *map(np.dtype, ("f2", "f4", "f8"))])
 DTYPES = FLOATS | {*map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))}
 WORD = np.dtype(np.uint32)
+WORDS_PER_COPY = 2**24
 
 
 class Tensor:
@@ -138,16 +140,32 @@ class Tensor:
         return View(self._buffer, self._shape or (1,), self._dtype)
 
     def _transfer(self, words: Array, to_device: bool) -> None:
+        """A GPU's driver copies host memory through a buffer of its own, so keep that small."""
         device = View(self._argument().memory, words.shape, WORD)
-        host = View(words, words.shape, WORD)
-        if words.size:
-            bind(self._session, _copy, (host, device) if to_device else (device, host)).run()
+        for start in range(0, words.size, WORDS_PER_COPY):
+            piece = words[start : start + WORDS_PER_COPY]
+            arguments = View(piece, piece.shape, WORD), device, start
+            copy = bind(self._session, _upload if to_device else _download, arguments)
+            try:
+                copy.run()
+            except RuntimeError as error:
+                if not re.search("allocate|OUT_OF_MEMORY", str(error)):
+                    raise
+                raise MemoryError(
+                    "the device has too little memory left to copy a Tensor"
+                ) from None
 
 
 @ti.kernel
-def _copy(source: AnyVector, target: AnyVector):
-    for i in source:
-        target[i] = source[i]
+def _upload(host: AnyVector, device: AnyVector, start: ti.i32):
+    for i in host:
+        device[start + i] = host[i]
+
+
+@ti.kernel
+def _download(host: AnyVector, device: AnyVector, start: ti.i32):
+    for i in host:
+        host[i] = device[start + i]
 
 
 def tensor(array: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Tensor:

@@ -57,6 +57,22 @@ def test_a_reshaped_tensor_is_the_same_memory(backend):
     np.testing.assert_array_equal(sums, flat.numpy().reshape(3, 4).sum(axis=1))
 
 
+def test_vector_elements_must_fit_at_every_launch(cpu):
+    course.launch(quad_sums, empty((3, 4)), empty((3,)))
+    with pytest.raises(ValueError, match=r"shape \(3, 2\) must end in \(4,\)"):
+        course.launch(quad_sums, empty((3, 2)), empty((3,)))
+
+
+def test_a_copy_in_several_pieces(backend, monkeypatch):
+    values = np.arange(1001, dtype=np.int16)
+    whole = course.tensor(values)
+    monkeypatch.setattr("course.runtime.tensor.WORDS_PER_COPY", 64)
+    np.testing.assert_array_equal(whole.numpy(), values)
+    in_pieces = course.tensor(-values)
+    monkeypatch.undo()
+    np.testing.assert_array_equal(in_pieces.numpy(), -values)
+
+
 def test_a_new_shape_compiles_nothing(backend):
     course.launch(number, empty((2, 2)), 1.0)
     compiled = len(session().compiled)

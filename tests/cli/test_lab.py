@@ -1,0 +1,69 @@
+"""`course lab` up to the start of JupyterLab. tests/test_browser.py goes on from there."""
+
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from course.classroom.lessons import lesson_paths
+from course.cli.main import COMMANDS, main
+
+FIRST, SECOND, THIRD = (path.name for path in lesson_paths()[:3])
+
+
+@pytest.fixture
+def launches(monkeypatch, tmp_path):
+    """The options of each start of JupyterLab."""
+    pytest.importorskip("jupyterlab")
+    seen = []
+    labapp = SimpleNamespace(LabApp=SimpleNamespace(launch_instance=seen.append))
+    monkeypatch.setitem(sys.modules, "jupyterlab.labapp", labapp)
+    monkeypatch.setattr(os, "environ", os.environ | {"COURSE_BACKEND": "cpu"})
+    monkeypatch.chdir(tmp_path)
+    return seen
+
+
+@pytest.mark.parametrize("command", ["lab", "notebooks"])
+def test_whatever_is_in_the_folder_stays(launches, tmp_path, capsys, command):
+    (folder := tmp_path / "Zoë's work").mkdir()
+    (folder / FIRST).write_text("my answers")
+    (folder / SECOND).touch()
+    (folder / THIRD).symlink_to(tmp_path / "on a drive that is unplugged")
+    assert main([command, str(folder)]) == 0
+    assert f"{len(lesson_paths()) - 3} written, 3 kept" in capsys.readouterr().out
+    assert (folder / FIRST).read_text() == "my answers"
+    assert (folder / SECOND).read_text() == ""
+    assert not (folder / THIRD).exists()
+    assert sorted(path.name for path in folder.iterdir()) == [p.name for p in lesson_paths()]
+
+
+def test_only_the_first_visit_opens_the_first_lesson(launches, tmp_path):
+    assert main(["lab"]) == main(["lab"]) == 0
+    first, second = launches
+    assert f"--ServerApp.root_dir={tmp_path.resolve() / 'kernel-course-lessons'}" in second
+    assert set(first) - set(second) == {f"--LabApp.default_url=/lab/tree/{FIRST}"}
+
+
+def test_the_choice_of_device_reaches_the_notebooks(launches, backend):
+    os.environ["COURSE_BACKEND"] = "auto"
+    assert main(["lab", "--backend", backend.name, "--device", "0"]) == 0
+    assert (os.environ["COURSE_BACKEND"], os.environ["COURSE_DEVICE"]) == (backend.name, "0")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["--port", "70000"], "--port is 70000"), (["--device", "-1"], "device is -1")],
+)
+def test_bad_input_is_one_line_and_writes_nothing(launches, tmp_path, capsys, words, message):
+    assert main(["lab", *words]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert launches == list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert capsys.readouterr().out.startswith(f"usage: course {command}")
