@@ -173,4 +173,6 @@ class TileRoofline(Explorer):
         self._bands["b"].set_width(tile)
         self._bands["out"].set(width=tile, height=tile)
         self._ratio.set_text(f"for each k:\n{2 * tile} reads,\n{2 * tile**2:,} FLOPs")
-        self.caption = f"The roof of {self.roofline.device}; the dots measured on {current()}."
+        self.caption = f"Measured on {current()}."
+        if self.roofline.device != str(current()):
+            self.caption += f" The roof is that of {self.roofline.device}."

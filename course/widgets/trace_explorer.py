@@ -173,7 +173,7 @@ class TraceExplorer(Explorer):
         rows = [row for row, (_, subject) in enumerate(self._listing) if subject in lines]
         self._arrows.set_data([0.05] * len(rows), [(row + 0.5) * LINE_HEIGHT for row in rows])
 
-        who = f"Thread {state['thread']} of block {block}" if loop.parallel else "The serial code"
+        who = f"Thread {state['thread']} (block {block})" if loop.parallel else "The serial code"
         when = f", in phase {state['phase']}," if self._last_phase[state["loop"]] else ""
         deeds = [_describe(access) for access in self.accesses[:MOST_LISTED]]
         more = " …" if len(self.accesses) > MOST_LISTED else "."

@@ -52,7 +52,7 @@ def _finding(finding: Finding, source: dict[int, str]) -> str:
 
 
 def _code(finding: Finding, source: dict[int, str]) -> str:
-    if finding.line is None:
+    if finding.line is None or finding.kind == "not-attempted":
         return ""
     if source.get(finding.line, "").strip() != finding.source.strip():  # it is in a ti.func
         source = {finding.line: finding.source}
