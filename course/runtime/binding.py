@@ -15,6 +15,7 @@ import numpy as np
 import taichi as ti
 from taichi.lang.matrix import MatrixType
 from taichi.lang.struct import StructType
+from taichi.lang.util import to_numpy_type
 from taichi.types.ndarray_type import NdarrayType
 from taichi.types.primitive_types import integer_types, real_types
 
@@ -191,6 +192,10 @@ def _check_arguments(source: Any, arguments: Sequence[Any]) -> None:
             given = "a Tensor" if type(value) is View else f"of type {type(value).__name__}"
             needed = "a Tensor" if isinstance(kind, NdarrayType) else "a constant or a number"
             raise TypeError(f"{name}: {parameter.name} is {given}, but must be {needed}")
+        if _element_shape(kind):  # Taichi checks the dtype only where an element is one number
+            wanted = np.dtype(to_numpy_type(kind.dtype.dtype))
+            if STORED_AS.get(value.dtype, value.dtype) != wanted:
+                raise TypeError(f"{name}: {parameter.name} holds {value.dtype}, not {wanted}")
 
 
 def _scalar_setter(kind: Any) -> Any:

@@ -113,6 +113,7 @@ def test_fill(backend, dtype):
         (lambda: course.launch(number, np.zeros((2, 2)), 1), TypeError, "x .* must be a Tensor"),
         (lambda: course.launch(number, empty((2, 2))), TypeError, "takes 2 arguments"),
         (lambda: course.launch(number, empty((2,)), 1), ValueError, "ndim=2"),
+        (lambda: course.launch(quad_sums, empty((1, 4), "f8"), empty((1,))), TypeError, "float32"),
         (lambda: course.launch(print), TypeError, "@ti.kernel"),
     ],
 )
