@@ -42,13 +42,18 @@ def download(
     source = SOURCES[name]
     folder = folder or os.environ.get(CACHE_VARIABLE) or pooch.os_cache("kernel-course")
     path = Path(folder).expanduser() / source.url.rpartition("/")[2]
+
+    def fetch(url: str, draft: str, cache: object) -> None:
+        pooch.HTTPDownloader(progressbar=progress, timeout=TIMEOUT_SECONDS)(url, draft, cache)
+        Path(draft).chmod(path.parent.stat().st_mode & 0o644)  # a class may share the folder
+
     try:
         pooch.retrieve(
             source.url,
             known_hash=f"sha256:{source.sha256}",
             fname=path.name,
             path=path.parent,
-            downloader=pooch.HTTPDownloader(progressbar=progress, timeout=TIMEOUT_SECONDS),
+            downloader=fetch,
         )
     except RequestException as error:
         raise OSError(

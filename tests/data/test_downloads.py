@@ -53,6 +53,12 @@ def test_it_downloads_once_with_progress(server, tmp_path, capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("folder", "file"), [(0o700, 0o600), (0o775, 0o644), (0o1777, 0o644)])
+def test_whoever_may_read_the_folder_may_read_the_download(server, tmp_path, folder, file):
+    tmp_path.chmod(folder)
+    assert download("text8", progress=False).stat().st_mode & 0o777 == file
+
+
 def test_the_folder_argument_beats_the_variable(server, tmp_path, capsys):
     path = download("text8", tmp_path / "new" / "folder", progress=False)
     assert path == tmp_path / "new" / "folder" / "text8.zip"
