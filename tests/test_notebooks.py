@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -73,12 +74,27 @@ def test_the_students_copy_gives_nothing_away(path):
         assert not solved or lost == sum(len(region.splitlines()) for region in solved)
 
 
+PLAY_WITH_THE_WIDGETS = """
+from tests.widgets.controls import move
+for widget in [*globals().values()]:
+    if isinstance(widget, course.widgets.Explorer) and not hasattr(widget, "played_with"):
+        widget.played_with = True
+        for control in widget.controls.values():
+            move(control, 0 if control.value is True else 1)
+"""
+
+
 @pytest.mark.slow
-def test_the_students_copy_runs_blank(path, tmp_path):
+def test_the_students_copy_runs_blank_wherever_its_controls_are_left(path, tmp_path, monkeypatch):
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
     lesson = read_notebook(path)
     copy = nbformat.reads(notebook_bytes(student_copy(lesson)).decode(), 4)
+    cells = code_cells(copy)
+    copy.cells = [
+        c for cell in cells for c in (cell, nbformat.v4.new_code_cell(PLAY_WITH_THE_WIDGETS))
+    ]
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     nbclient.NotebookClient(copy, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    for before, after in zip(code_cells(lesson), code_cells(copy), strict=True):
+    for before, after in zip(code_cells(lesson), cells, strict=True):
         if role(before) == "check":
             assert "not attempted" in after.outputs[0].data["text/plain"]

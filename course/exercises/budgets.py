@@ -30,6 +30,10 @@ def over_budget(exercise: Exercise, case: Case, counts: Counts) -> list[Finding]
         (exercise.at_most, 1, "allows at most", TOO_MANY),
     ):
         for name, limit in (limits(*case) if limits else {}).items():
+            if name not in vars(counts):
+                raise ValueError(
+                    f"a budget names {name!r}; the counts are {', '.join(vars(counts))}"
+                )
             count = getattr(counts, name)
             if sign * count > sign * limit:
                 message = (

@@ -16,6 +16,7 @@ from taichi.lang.struct import StructType
 
 from course.exercises.sources import Source, is_func, is_kernel
 from course.runtime.tensor import Tensor
+from course.tracer.translation.source import is_formula
 
 CARRIED_FILE = "<carried {}>"
 _file_numbers = itertools.count()
@@ -43,6 +44,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
+class _Formula:
+    """A plain helper of a kernel's, whose source the tracer will want."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _function, (None, self.function, Source(self.function).lines, {})
+
+
 def _reduce_function(wrapper: Any) -> tuple[Any, ...]:
     source = Source(wrapper)
     outer = source.outer_names()
@@ -55,17 +66,20 @@ def _reduce_function(wrapper: Any) -> tuple[Any, ...]:
         decorator = "real_func" if wrapper._is_real_function else "func"
     # Python never evaluates `total: ti.f32 = 0`, so cloudpickle would leave `ti` behind.
     types = {name: value for name, value in outer.items() if not hasattr(value, "__wrapped__")}
+    types |= {name: _Formula(value) for name, value in outer.items() if is_formula(value)}
     return _function, (decorator, source.function, source.lines, types)
 
 
-def _function(decorator: str, function: Any, lines: dict[int, str], types: dict[str, Any]) -> Any:
+def _function(
+    decorator: str | None, function: Any, lines: dict[int, str], types: dict[str, Any]
+) -> Any:
     """Give the function a file of its own, in memory, in which its lines keep their numbers."""
     file = CARRIED_FILE.format(next(_file_numbers))
     text = [lines.get(number, "") + "\n" for number in range(1, max(lines) + 1)]
     linecache.cache[file] = (len(text), None, text, file)
     function.__code__ = function.__code__.replace(co_filename=file, co_firstlineno=min(lines))
     function.__globals__.update(types)
-    return getattr(ti, decorator)(function)
+    return getattr(ti, decorator)(function) if decorator else function
 
 
 def _primitive_type(name: str) -> Any:

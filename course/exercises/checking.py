@@ -44,6 +44,8 @@ def check(
     """
     if not 0 < timeout < 1e6:
         raise ValueError(f"timeout is {timeout}; it must be a positive number of seconds below 1e6")
+    if seed < 0:
+        raise ValueError(f"seed is {seed}; it must not be negative")
     exercise = get(name)
     attempt = (
         _KernelAttempt(exercise, seed)

@@ -46,6 +46,15 @@ class Exercise:
     scratch: Sequence[str] = ()
     normalise: Callable[..., None] | None = None
 
+    def __post_init__(self) -> None:
+        _require_lists(self, "hints", "scratch")
+        for option in ("cases", "large", "at_most", "at_least", "normalise"):
+            value = getattr(self, option)
+            if value is not None and not callable(value):
+                raise TypeError(f"{option} is a {type(value).__name__}, but must be a function")
+        if unknown := [name for name in self.scratch if name not in self.parameters]:
+            raise ValueError(f"scratch names {unknown[0]!r}, which is not in {self.parameters}")
+
     @property
     def parameters(self) -> tuple[str, ...]:
         """The names of the kernel's parameters, in order."""
@@ -66,6 +75,12 @@ class Exercise:
                 f"each case of exercise {self.name!r} must be a tuple "
                 f"({', '.join(self.parameters)}), with the outputs too"
             )
+        for name, value in zip(self.parameters, case, strict=True):
+            if not isinstance(value, np.ndarray | np.generic | int | float):
+                raise TypeError(
+                    f"in a case of exercise {self.name!r}, {name} is a {type(value).__name__}, "
+                    "but must be a NumPy array or a number"
+                )
         return tuple(
             np.array(value, order="C") if isinstance(value, np.ndarray) else np.array(value).item()
             for value in case
@@ -88,6 +103,16 @@ class HostExercise:
     judge: Callable[[Any, Rng], Iterable[str]]
     parameters: Sequence[str]
     hints: Sequence[str]
+
+    def __post_init__(self) -> None:
+        _require_lists(self, "parameters", "hints")
+
+
+def _require_lists(exercise: object, *options: str) -> None:
+    """One string would pass for a list of its letters."""
+    for option in options:
+        if isinstance(getattr(exercise, option), str):
+            raise TypeError(f"{option} is one string, but must be a list of them")
 
 
 def exercise(

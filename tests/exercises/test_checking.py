@@ -193,6 +193,19 @@ def make(floor):
     assert kinds(course.check("relu", make(1.0))) == ["wrong-value"]
 
 
+def test_a_helper_without_its_decorator_hides_no_race():
+    body = "for i in x:\n    out[0] = plus(out[0], x[i])\n"
+    verdict = course.check("sum", kernel(body, above="def plus(a, b):\n    return a + b\n"))
+    assert kinds(verdict) == ["race"]
+
+
+def test_a_helper_that_branches_without_its_decorator_is_not_guessed_at():
+    above = "def f(v):\n    return v if v > 0 else 0.0\n"  # Python takes any Taichi value for true
+    verdict = course.check("relu", kernel("for i in x:\n    out[i] = f(x[i])\n", above=above))
+    assert kinds(verdict) == ["wrong-value"]
+    assert "put @ti.func above it" in str(verdict)
+
+
 def test_a_compile_error_in_a_func_points_into_the_func():
     above = "@ti.func\ndef f(v):\n    return v + missing\n"
     verdict = course.check("relu", kernel("for i in x:\n    out[i] = f(x[i])\n", above=above))
@@ -341,6 +354,26 @@ def test_an_instructors_slips_are_errors_not_verdicts():
         course.check(no_output, kernel(RELU))
     with pytest.raises(ValueError, match="did you mean 'relu'"):
         course.check("rleu", kernel(RELU))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"hints": "only one"}, "hints is one string"),
+        ({"cases": [(zeros(2), zeros(2))]}, "cases is a list"),
+        ({"cases": lambda rng: [([1.0, 2.0], zeros(2))]}, "x is a list"),
+        ({"at_most": {"global_reads": 2}}, "at_most is a dict"),
+        ({"at_most": lambda x, out: {"reads": 2}}, "'reads'; the counts are .*global_reads"),
+        ({"scratch": ["spare"]}, "scratch names 'spare'"),
+    ],
+)
+def test_a_slip_in_an_option_is_named(options, words):
+    def rectify(x, out):
+        out[:] = x.clip(0)
+
+    right = {"cases": lambda rng: [(abs(floats(rng, 2)) + 1, zeros(2))], "hints": []}
+    with pytest.raises((TypeError, ValueError), match=words):
+        course.check(exercise(**right | options)(rectify), kernel(RELU))
 
 
 def test_hints_open_one_at_a_time():

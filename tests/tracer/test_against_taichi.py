@@ -293,6 +293,17 @@ def test_a_vectors_whole_shape_bounds_a_range(backend):
     assert_same(kernel_from("for i in range(x.shape):\n    out[i] = x[i]"), normal(5), zeros(6))
 
 
+def plain_sigmoid(z, gain=2):
+    """It has no @ti.func."""
+    return gain / (1 + ti.exp(-z)) + z // 2
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+def test_python_functions_of_plain_arithmetic(backend):
+    body = "for i in x:\n    out[i] = f(x[i]) + f(i, 3) + sum([x[i], i, 0.5])"
+    assert_same(kernel_from(body, f=plain_sigmoid), normal(5), zeros(5))
+
+
 def test_shared_memory_matches_numpy():
     a, b, x = normal(6, 9), normal(9, 7), normal(53)
     product = course.trace(tiled_matmul, a, b, zeros(6, 7))

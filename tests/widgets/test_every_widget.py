@@ -1,60 +1,21 @@
 """Move every control of every widget to its extremes."""
 
-import datetime
 import io
 
 import pytest
 
-ipywidgets = pytest.importorskip("ipywidgets")
+pytest.importorskip("ipywidgets")
 
-import numpy as np  # noqa: E402
-from PIL import Image  # noqa: E402
+import numpy as np
+from PIL import Image
 
-import course  # noqa: E402
-from course.widgets.discovery import _declared  # noqa: E402
-from course.widgets.explorer import Explorer  # noqa: E402
+import course
+from course.widgets.discovery import _declared
+from course.widgets.explorer import Explorer
+from tests.widgets.controls import move
 
 PUBLIC = [getattr(course.widgets, name) for name in dir(course.widgets)]
 EXPLORERS = [c for c in PUBLIC if isinstance(c, type) and issubclass(c, Explorer) and c != Explorer]
-
-
-def photo():
-    file = io.BytesIO()
-    pixels = np.random.default_rng(0).integers(0, 256, (40, 50, 3), dtype=np.uint8)
-    Image.fromarray(pixels).save(file, "png")
-    return {
-        "name": "<b>$^$.png",
-        "type": "image/png",
-        "size": file.tell(),
-        "content": file.getbuffer(),
-        "last_modified": datetime.datetime(2020, 1, 1),
-    }
-
-
-def extremes(control):
-    """The trait to set, and its two most different values."""
-    if isinstance(control, ipywidgets.FileUpload):
-        return "value", [(), (photo(),)]
-    if isinstance(control, ipywidgets.SelectMultiple):
-        return "index", [(), tuple(range(len(control.options)))]
-    if control.has_trait("index"):
-        return "index", [0, len(control.options) - 1] if control.options else [None, None]
-    if isinstance(control.value, bool):
-        return "value", [False, True]
-    if isinstance(control.value, str):
-        return "value", ["", "<b> $^$ né " * 3]
-    if isinstance(control, ipywidgets.FloatLogSlider):
-        return "value", [control.base**control.min, control.base**control.max]
-    if isinstance(control.value, tuple):
-        return "value", [(control.min, control.min), (control.min, control.max)]
-    if control.has_trait("max"):
-        return "value", [control.min, control.max]
-    return "value", [-(10**6), 10**6]
-
-
-def move(control, end):
-    trait, values = extremes(control)
-    setattr(control, trait, values[end])
 
 
 def unlabelled(figure):

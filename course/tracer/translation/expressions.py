@@ -19,6 +19,7 @@ from course.tracer.translation.intrinsics import FUNCTIONS, crashes_cpu_compiler
 from course.tracer.translation.operators import binary, choose, unary
 from course.tracer.translation.places import Array, Element, Selection, entries, subscript
 from course.tracer.translation.program import Frame
+from course.tracer.translation.source import is_formula
 from course.tracer.translation.values import Value, all_constant, lift
 
 SYMBOLS: dict[type[ast.AST], str] = {
@@ -212,6 +213,8 @@ class Expressions:
         ):
             raise Unsupported(f"the tracer does not model {spelling}")
         if callee is not range and not all_constant(*args, *named.values()):
+            if is_formula(callee):
+                return self.inline(callee, *args, **named)
             raise Unsupported(
                 f"{spelling} is a Python function, so it runs while Taichi compiles, and never "
                 "sees a thread's numbers",

@@ -126,6 +126,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((max, ti.max, taichi_ops.max_impl), _fold("max")),
     **dict.fromkeys((min, ti.min, taichi_ops.min_impl), _fold("min")),
     **dict.fromkeys((pow, ti.pow), _fold("**")),
+    sum: lambda items, start=0: _fold("+")(start, *items),
     taichi_ops.add: _fold("+"),
     taichi_ops.logical_and: _fold("and"),
     taichi_ops.logical_or: _fold("or"),

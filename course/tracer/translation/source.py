@@ -9,6 +9,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import taichi as ti
+from taichi.lang._wrap_inspect import getsourcelines  # unlike inspect's, it finds `%%time` cells
+
 from course.tracer.findings import Unsupported
 from course.tracer.results import Line
 
@@ -41,7 +44,7 @@ class Source:
 def parse(decorated: Callable[..., Any]) -> Source:
     function = inspect.unwrap(decorated)
     try:
-        texts, first = inspect.getsourcelines(function)
+        texts, first = getsourcelines(function)
     except OSError:
         raise Unsupported(
             f"the source of {function.__name__} cannot be found",
@@ -53,3 +56,35 @@ def parse(decorated: Callable[..., Any]) -> Source:
     assert isinstance(tree, ast.FunctionDef)
     lines = tuple(Line(function.__name__, number, text) for number, text in enumerate(texts, first))
     return Source(function, inspect.signature(function), tree, lines)
+
+
+def is_formula(function: Any) -> bool:
+    """True for a helper that lacks its `@ti.func`, but only returns arithmetic.
+
+    Python runs it while Taichi compiles. Operators and `ti.exp` and its like work all the same,
+    where `if`, `and` and `max` would silently go wrong.
+    """
+    if not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
+        return False
+    try:
+        source = parse(function)
+    except (Unsupported, SyntaxError, AssertionError):  # a lambda, say
+        return False
+
+    def is_arithmetic(node: ast.expr) -> bool:
+        match node:
+            case ast.BinOp(left, _, right):
+                return is_arithmetic(left) and is_arithmetic(right)
+            case ast.UnaryOp(ast.USub(), operand):
+                return is_arithmetic(operand)
+            case ast.Call(ast.Attribute(ast.Name(module)), arguments, []):
+                return source.outer_names().get(module) is ti and all(map(is_arithmetic, arguments))
+        return isinstance(node, ast.Name | ast.Constant)
+
+    match source.tree.body:
+        case [ast.Return(ast.expr() as value)] | [
+            ast.Expr(ast.Constant()),
+            ast.Return(ast.expr() as value),
+        ]:
+            return is_arithmetic(value)
+    return False

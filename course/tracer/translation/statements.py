@@ -13,7 +13,7 @@ from course.tracer.translation.expressions import SYMBOLS, Expressions
 from course.tracer.translation.operators import binary, condition
 from course.tracer.translation.places import Array, declare, require_place
 from course.tracer.translation.program import Frame, Program
-from course.tracer.translation.source import Source, parse
+from course.tracer.translation.source import Source, is_formula, parse
 from course.tracer.translation.values import cast, is_number_type, numpy_type, squeeze
 
 ATOMIC_ASSIGNMENTS = {"+", "-", "&", "|", "^"}  # *= and /= are a read and then a write
@@ -44,10 +44,12 @@ def inline(program: Program, function: Any, /, *args: Any, **named: Any) -> Any:
     source = parse(function)
     bound = source.signature.bind(*args, **named)
     bound.apply_defaults()
-    arguments = {
-        name: _pass(program, source.signature.parameters[name], argument)
-        for name, argument in bound.arguments.items()
-    }
+    arguments = bound.arguments
+    if not is_formula(function):  # Python copies nothing
+        arguments = {
+            name: _pass(program, source.signature.parameters[name], argument)
+            for name, argument in arguments.items()
+        }
     calling_line = program.machine.line
     result = translate(program, source, arguments)
     program.machine.line = calling_line
