@@ -3,11 +3,15 @@
 import argparse
 import importlib.util
 import os
+from pathlib import Path
 
 from course.classroom.lessons import lesson_paths
 from course.cli import notebooks
 from course.cli.options import add_backend
 from course.runtime.devices import choose_device
+
+# Defaults that the user may change: line numbers, which verdicts cite, and no question about news.
+SETTINGS = Path(__file__).with_name("jupyter")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +34,9 @@ def run(args: argparse.Namespace) -> int:
         os.environ["COURSE_DEVICE"] = str(args.device)
     first_visit = not (args.folder / lesson_paths()[0].name).exists()
     notebooks.run(args)
+
+    earlier = os.environ.get("JUPYTER_CONFIG_PATH")
+    os.environ["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, [earlier, str(SETTINGS)]))
 
     from jupyterlab.labapp import LabApp
 
