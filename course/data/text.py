@@ -103,8 +103,8 @@ def _without_punctuation(text: str) -> str:
 def _file_chunks(path: Path, encoding: str) -> Iterator[list[str]]:
     with decoding(path, encoding), unpacked(path) as files:
         for open_file in files:
-            with open_file() as file:
-                for text in _whole_words(io.TextIOWrapper(file, encoding), path):
+            with open_file() as raw, io.TextIOWrapper(raw, encoding) as file:
+                for text in _whole_words(file, path):
                     yield _without_punctuation(text).replace("\n", f" {FULL_STOP} ").split()
 
 

@@ -5,12 +5,13 @@ import io
 import math
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from course.data.notices import notice
 from course.data.shipped import bundled
 from course.data.unpacking import decoding, only_file
 from course.runtime.annotations import Array
@@ -38,7 +39,8 @@ def similarity(
     words: Sequence[str], units: Array, path: str | os.PathLike[str] | None, encoding: str
 ) -> Score:
     """The value is NaN if there are not two different ratings and cosines to compare."""
-    pairs, rows = list(_rated_pairs(path or bundled("wordsim353.tsv"), encoding)), _rows(words)
+    rows = _rows(words)
+    pairs = list(_rated_pairs(path or bundled("wordsim353.tsv"), encoding, rows))
     known = [(rows[a], rows[b], rating) for a, b, rating in pairs if a in rows and b in rows]
     cosines = _ranks([float(units[a] @ units[b]) for a, b, _ in known])
     ratings = _ranks([rating for _, _, rating in known])
@@ -66,7 +68,7 @@ def analogies(
 
 
 def _fold(word: str) -> str:
-    return unicodedata.normalize("NFC", word.strip()).casefold()
+    return unicodedata.normalize("NFKC", word.strip()).casefold()
 
 
 def _rows(words: Sequence[str]) -> dict[str, int]:
@@ -97,14 +99,20 @@ def _records(
 ) -> Iterator[tuple[str, list[str]]]:
     """The place and the cells of each line that is not blank, a # comment or a : heading."""
     path = Path(name).expanduser()
-    with decoding(path, encoding), only_file(path) as file:
-        for number, raw in enumerate(io.TextIOWrapper(file, encoding), 1):
+    with (
+        decoding(path, encoding),
+        only_file(path) as file,
+        io.TextIOWrapper(file, encoding) as text,
+    ):
+        for number, raw in enumerate(text, 1):
             cells = _cells(raw.strip("\ufeff \t\n"), wanted)
             if cells and cells[0][0] not in "#:":
                 yield f"line {number} of {path}", cells
 
 
-def _rated_pairs(path: str | os.PathLike[str], encoding: str) -> Iterator[tuple[str, str, float]]:
+def _rated_pairs(
+    path: str | os.PathLike[str], encoding: str, known: Container[str]
+) -> Iterator[tuple[str, str, float]]:
     started = False  # lines above the first pair are a title or a header
     for place, cells in _records(path, encoding, 3):
         try:
@@ -113,12 +121,14 @@ def _rated_pairs(path: str | os.PathLike[str], encoding: str) -> Iterator[tuple[
                 raise ValueError
         except ValueError:
             if started or (len(cells) >= 3 and cells[2][0].isdigit()):
-                raise ValueError(f"{place} must hold two words and a rating") from None
+                raise ValueError(f"{place} must hold just two words and a rating") from None
+            if len(cells) > 1 and cells[0] in known and cells[1] in known:
+                notice(f"{place} has no rating, so it is taken for a title")
         else:
             started = True
             yield first, second, value
     if not started:
-        raise ValueError(f"{path} has no line with two words and a rating")
+        raise ValueError(f"{path} has no line with two words and a rating, in that order")
 
 
 def _questions(path: str | os.PathLike[str], encoding: str) -> Iterator[list[str]]:

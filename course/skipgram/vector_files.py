@@ -67,8 +67,11 @@ def read(
     name: str | os.PathLike[str], binary: bool | None, encoding: str
 ) -> tuple[list[str], Array]:
     path = Path(name).expanduser()
-    with decoding(path, encoding), only_file(path) as raw:
-        file = io.BufferedReader(raw, LONGEST_LINE)  # type: ignore[type-var]
+    with (
+        decoding(path, encoding),
+        only_file(path) as raw,
+        io.BufferedReader(raw, LONGEST_LINE) as file,  # type: ignore[type-var]
+    ):
         start = codecs.getincrementaldecoder(encoding)("replace").decode(file.peek())
         count, size = _header(start, path)
         if count is None and (binary or "\0" in start):
@@ -78,11 +81,9 @@ def read(
                 "Word2Vec.load opens a whole model; from gensim, use save_word2vec_format"
             )
         if binary or (binary is None and count and _looks_binary(start, size)):
-            records = _binary_records(file, size, encoding, path)
-        else:
-            text = io.TextIOWrapper(file, encoding, "surrogateescape")
-            records = _text_records(text, size, path)
-        return _collect(records, count, path)
+            return _collect(_binary_records(file, size, encoding, path), count, path)
+        with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
+            return _collect(_text_records(text, size, path), count, path)
 
 
 def _header(start: str, path: Path) -> tuple[int | None, int]:

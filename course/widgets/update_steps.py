@@ -68,6 +68,7 @@ class UpdateSteps(Explorer):
     def build(self) -> None:
         self._plane, bars = self.figure.subplots(1, 2)
         self._plane.set(aspect="equal", xlabel="dimension 0", ylabel="dimension 1")
+        self._plane.locator_params(nbins=3)
         colours = [style.INK, style.BLUE, *[style.ORANGE] * (len(self._names) - 1)]
         origins = np.zeros((4, len(colours)))
         self._arrows = self._plane.quiver(
@@ -81,7 +82,7 @@ class UpdateSteps(Explorer):
         self._bars = bars.bar(self._names, 0, color=colours[1:])
         labels = np.arange(len(self._names)) == 0
         bars.plot(labels, "_", color=style.INK, markersize=30, markeredgewidth=2, label="label")
-        bars.set(ylim=(-0.03, 1.03), ylabel="the model's chance of yes, σ(v·u)")
+        bars.set(ylim=(-0.03, 1.03), yticks=[0, 0.5, 1], ylabel="chance of yes, σ(v·u)")
         bars.legend(loc="upper right", markerscale=0.5)
 
     def draw(self) -> None:

@@ -7,6 +7,9 @@ import ipywidgets
 import numpy as np
 from IPython.core.getipython import get_ipython
 from IPython.display import clear_output, display
+from matplotlib.collections import PathCollection
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Affine2D
 
 from course.runtime.annotations import Array
 from course.skipgram.vectors import UnknownWordError, WordVectors, unit_rows
@@ -104,10 +107,14 @@ class WordMap(Explorer):
         if any(self._groups):
             chart.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1), handletextpad=0)
         self._leads = chart.plot([], [], color=style.GREY, linewidth=0.4)[0]
-        self._names = [
-            chart.text(0, 0, _label(word), size=8, va="center", in_layout=False)
-            for word in self._words
+        outlines = [
+            TextPath((0, -2.5), _label(word.strip() or "…"), size=8) for word in self._words
         ]
+        self._names = PathCollection(  # far quicker to draw than so many texts
+            outlines, facecolors=style.INK, linewidths=0, offset_transform=chart.transData
+        )
+        self._names.set(transform=Affine2D().scale(style.DPI / 72), in_layout=False)
+        chart.add_collection(self._names, autolim=False)
         self._bars = self._ranking.barh(range(NEIGHBOURS), 0, color=style.SKY)
         self._ranking.set(xlim=(0, 1), xticks=[0, 0.5, 1], yticks=[], xlabel="cosine with it")
         self._ranking.set(ylim=(NEIGHBOURS - 0.5, -0.5))
@@ -142,8 +149,7 @@ class WordMap(Explorer):
         for dots, group in zip(self._dots, np.split(shown, ends[:-1]), strict=True):
             dots.set_data(*group.T)
         starts = _spread(shown, [min(len(word), LONGEST_LABEL) for word in self._words])
-        for name, start in zip(self._names, starts, strict=True):
-            name.set_position(start)
+        self._names.set_offsets(starts)
         leads = np.stack([shown, starts, np.full_like(shown, np.nan)], axis=1)
         self._leads.set_data(*leads.reshape(-1, 2).T)
 

@@ -84,6 +84,12 @@ def test_ratings_as_people_save_them(tmp_path, saved):
     assert str(COMPASS.score_similarity(tmp_path / "ratings")) == "0.500 on 3 of 4"
 
 
+def test_a_first_pair_without_its_rating_is_not_dropped_in_silence(tmp_path):
+    (tmp_path / "ratings").write_text(RATINGS.replace("5.5", "n/a"))
+    with pytest.warns(UserWarning, match="line 1 of .* has no rating"):
+        assert COMPASS.score_similarity(tmp_path / "ratings").total == 3
+
+
 def test_a_score_with_nothing_to_compare_is_nan():
     for score in COMPASS.score_similarity(), COMPASS.score_analogies():
         assert math.isnan(score.value) and score.used == 0
