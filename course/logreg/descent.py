@@ -9,17 +9,25 @@ from course.logreg import fused_cpu, fused_gpu, two_passes
 from course.logreg.forward import dot_pieces
 from course.logreg.partials import BIAS_FROM_END, fold
 from course.logreg.update import BURST, update, whole_step
-from course.runtime.annotations import Array, Matrix, Vector
+from course.runtime.annotations import Array, IntVector, Matrix, Vector
 from course.runtime.arguments import FLOAT32
 from course.runtime.backend import current
 from course.runtime.binding import Kernel
-from course.runtime.dtypes import fill, zeros
+from course.runtime.dtypes import zeros
 from course.runtime.launch import launch
 from course.runtime.recording import record
 from course.runtime.swapping import swapped
 from course.runtime.tensor import MOST_BYTES, Tensor, empty
 
 FIRST_WEIGHT = 0.001
+
+
+@ti.kernel
+def _start(padded_weights: Vector, features: ti.i32, bias: Vector, steps: IntVector):
+    for i in padded_weights:
+        padded_weights[i] = FIRST_WEIGHT if i < features else 0.0
+        if i == 0:
+            bias[0], steps[0] = 0.0, 0
 
 
 @ti.kernel
@@ -45,17 +53,17 @@ class Descent:
 
     def __init__(self, x: Tensor, y: Tensor, rate: float, l2: float) -> None:
         samples, features = x.shape
-        padded_weights = zeros((fused_cpu.padded_width(features),))
-        self.weights = fill(padded_weights.view((features,)), FIRST_WEIGHT)
-        self.bias = zeros((1,))
-        self._losses, self._steps = empty((BURST,)), zeros((1,), np.int32)
+        padded_weights = empty((fused_cpu.padded_width(features),))
+        self.weights, self.bias = padded_weights.view((features,)), empty((1,))
+        self._losses, self._steps = empty((BURST,)), empty((1,), np.int32)
+        launch(_start, padded_weights, features, self.bias, self._steps)
         self._bursts: dict[int, Array] = {}  # the losses so far, by the step that starts the burst
 
         version = _fastest_version(samples, features)
         inputs = x, y, self.weights
         if version is fused_cpu:
             inputs = fused_cpu.pad(x), y, padded_weights
-        squares, student = zeros((1, 1)), swapped("logreg_gradient")
+        squares, student = empty((1, 0)), swapped("logreg_gradient")
         with record() as self._step:
             if l2:
                 squares = dot_pieces(self.weights.reshape(1, -1), self.weights)

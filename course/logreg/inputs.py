@@ -23,11 +23,11 @@ ZERO, ONE, FINITE, NOT_FINITE = KINDS = range(4)
 def _survey(values: Vector, seen: IntVector):
     """Threads race to set a flag, but all write the same value. Most only need to read it."""
     for i in values:
-        kind = FINITE
-        if ti.math.isnan(values[i]) or ti.math.isinf(values[i]):
+        value, kind = values[i], FINITE
+        if ti.math.isnan(value) or ti.math.isinf(value):
             kind = NOT_FINITE
-        elif values[i] == 0 or values[i] == 1:
-            kind = ti.cast(values[i], ti.i32)
+        elif value == 0 or value == 1:
+            kind = ti.cast(value, ti.i32)
         if not seen[kind]:
             seen[kind] = 1
 

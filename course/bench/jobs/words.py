@@ -102,7 +102,7 @@ def skipgram_ladder(setting: Setting) -> Job:
     entrants = ours(functools.partial(_train, corpus, 1, 1), Word2Vec.versions)
 
     def check(_: Entrant, vectors: WordVectors) -> tuple[bool, str]:
-        learned = _has_learned(vectors)
-        return learned, "" if learned else "the vectors did not move, or are not finite"
+        growth = float(np.abs(vectors.matrix).max()) * SIZE  # lost updates show as little growth
+        return 1 < growth < np.inf, f"the largest value is {growth:.3g} times the starting bound"
 
     return Job(f"{len(corpus):,} words, one epoch", entrants, check, words=len(corpus))

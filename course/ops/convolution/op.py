@@ -70,7 +70,7 @@ def _im2col(job: Job) -> None:
 
 
 def _tiled(job: Job) -> None:
-    """The tuned matmul's tiles, read straight from the image: no copy of the windows is made."""
+    """Sums in registers, as in the tuned matmul, but read from the image: no windows are copied."""
     _fused(job._replace(epilogue=Epilogue()))
     job.finish()
 

@@ -30,24 +30,23 @@ def coalesced(a: Matrix, b: Matrix, out: Matrix):
 @ti.kernel
 def shared_tile(a: Matrix, b: Matrix, out: Matrix):
     """A block copies a tile of a and of b to shared memory, and uses each value TILE times."""
-    rows, inner, columns = a.shape[0], a.shape[1], b.shape[1]
-    across, down = (columns + TILE - 1) // TILE, (rows + TILE - 1) // TILE
+    across, down = (out.shape[1] + TILE - 1) // TILE, (out.shape[0] + TILE - 1) // TILE
     ti.loop_config(block_dim=TILE * TILE)
     for thread in range(down * across * TILE * TILE):
-        block, y, x = thread // (TILE * TILE), thread // TILE % TILE, thread % TILE
+        rows, inner, columns = a.shape[0], a.shape[1], b.shape[1]
+        block = thread // (TILE * TILE)
+        y, x = thread // TILE & (TILE - 1), thread & (TILE - 1)  # unlike %, & lets reads be joined
         row, column = block // across * TILE + y, block % across * TILE + x
         a_tile = ti.simt.block.SharedArray((TILE, TILE), ti.f32)
         b_tile = ti.simt.block.SharedArray((TILE, TILE), ti.f32)
         total = 0.0
         for step in range((inner + TILE - 1) // TILE):
             start = step * TILE
-            from_a, from_b = 0.0, 0.0  # past the edge, a tile holds zeros
-            if row < rows and start + x < inner:
-                from_a = a[row, start + x]
-            if start + y < inner and column < columns:
-                from_b = b[start + y, column]
-            a_tile[y, x] = from_a
-            b_tile[y, x] = from_b
+            # With no branch around them, both reads are on their way at once.
+            from_a = a[ti.min(row, rows - 1), ti.min(start + x, inner - 1)]
+            from_b = b[ti.min(start + y, inner - 1), ti.min(column, columns - 1)]
+            a_tile[y, x] = ti.select(start + x < inner, from_a, 0.0)  # zeros past the edge
+            b_tile[y, x] = ti.select(start + y < inner, from_b, 0.0)
             ti.simt.block.sync()  # the tiles are full
             for k in ti.static(range(TILE)):
                 total += a_tile[y, k] * b_tile[k, x]
