@@ -26,7 +26,7 @@ PART_EXAMPLES = 1 << 23  # a text that makes more goes to the device in parts
 FEWEST_ROUNDS = 8  # in an epoch, since the rate falls only between rounds
 # A round is short, so that no driver takes it for a hang and an interrupt is soon seen. Its work
 # is counted in multiply-adds of the dot products, for each worker.
-CPU_ROUND_WORK = 1 << 27
+CPU_ROUND_WORK = 1 << 25
 GPU_ROUND_WORK = 1 << 21
 SWAPPED_PAIRS = 4096  # in a launch on the CPU, where few of them run at once
 

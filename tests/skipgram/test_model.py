@@ -7,9 +7,11 @@ from course.data import bundled, read_corpus
 from course.runtime.annotations import IntMatrix, IntVector, Matrix
 from course.skipgram import Word2Vec, huffman_paths, training
 from tests.compare import assert_close
-from tests.skipgram.texts import assert_topics_found, glosses, topics
+from tests.skipgram.texts import assert_topics_found, glosses, glosses_about, topics
 
 SMALL = {"vector_size": 13, "sample": 0, "epochs": 2, "alpha": 0.05}
+FAMILY = frozenset({"father", "mother", "son", "daughter", "wife"})
+METALS = frozenset({"iron", "copper", "zinc", "tin", "nickel"})
 
 
 @pytest.mark.parametrize("version", Word2Vec.versions)
@@ -68,6 +70,21 @@ def test_real_text_is_learned_as_well_as_gensim_learns_it(backend, hs):
     untrained = loss(ours.vectors.matrix, 0 * tables[0], *mine)
     gained = untrained - loss(ours.vectors.matrix, tables[0], *mine)
     assert gained > 0.9 * (untrained - loss(peer.wv[words], tables[1], *theirs)) > 0.3
+
+
+@pytest.mark.parametrize("options", [{}, {"hs": True, "negative": 0}], ids=str)
+def test_neighbours_analogies_and_inference_on_real_text(cpu, options):
+    model = Word2Vec(32, epochs=10, alpha=0.05, **options).fit(glosses_about(FAMILY | METALS))
+    vectors, both = model.vectors, sorted(FAMILY | METALS)
+    for word in both:
+        nearest = max(
+            (other for other in both if other != word),
+            key=lambda other: vectors.similarity(word, other),
+        )
+        assert (nearest in FAMILY) == (word in FAMILY)
+    assert "daughter" in dict(vectors.most_similar(["son", "mother"], "father"))
+    guess = model.infer_vector("An alloy, or a metallic element found in an ore.")
+    assert max(both, key=lambda word: vectors.similarity(guess, word)) in METALS
 
 
 @pytest.mark.slow

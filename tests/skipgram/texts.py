@@ -16,6 +16,13 @@ def glosses(count):
         return read_corpus(line.split() for line in itertools.islice(file, count))
 
 
+@functools.cache
+def glosses_about(words):
+    """The entries that mention one of these."""
+    with lzma.open(bundled("wordnet.txt.xz"), "rt", encoding="utf-8") as file:
+        return read_corpus(entry for entry in map(str.split, file) if not words.isdisjoint(entry))
+
+
 def topics(sentences=300):
     """Each sentence draws on one of four topics: the words a0 to a5, b0 to b5, and so on."""
     rng = np.random.default_rng(0)
