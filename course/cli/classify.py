@@ -1,13 +1,13 @@
 """`course classify`: run an ONNX model on CIFAR-10 images, or on photos."""
 
 import argparse
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from course.cli.options import add_backend
+from course.cli.scaling import add_scaling
 from course.data import CIFAR_CLASSES, bundled, find_photos, read_cifar, read_photos
 from course.data.notices import notice
 from course.data.photos import SUFFIXES
@@ -18,6 +18,11 @@ from course.runtime.backend import init
 CHUNK = 10_000  # images that are floats at one time
 NEAR_CHANCE = 0.25
 FEWEST_FOR_HINT = 20
+UNREADABLE_PHOTOS = {".heic", ".heif", ".avif", ".svg"}  # the reader names the formats that work
+BYTE_SCALE_HINT = (
+    "--mean is above 1, but pixels are divided by 255 first. If the numbers are for pixels from 0 "
+    "to 255, divide them too, as in `--mean 125.3/255 --std 63/255`"
+)
 PREPROCESSING_HINT = (
     "the accuracy is near chance, so the model may expect other preprocessing. Pixels are divided "
     "by 255, then --mean is subtracted and the result divided by --std. Common choices are "
@@ -27,56 +32,44 @@ PREPROCESSING_HINT = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", nargs="?", metavar="MODEL", help="an ONNX file (default: the bundled ResNet-20)"
-    )
-    parser.add_argument(
-        "images",
-        nargs="*",
-        metavar="IMAGES",
-        help="a CIFAR-10 batch, folder or archive, or photos, or a folder of them "
-        "(default: the bundled 1,000 test images)",
-    )
-    for name, default, what in ("mean", 0, "subtract this"), ("std", 1, "then divide by this"):
+    parser.usage = "%(prog)s [MODEL] [IMAGES ...] [options]"
+    for metavar, count, summary in (
+        ("MODEL", 1, "an ONNX file (default: the bundled ResNet-20)"),
+        (
+            "IMAGES",
+            "+",
+            "a CIFAR-10 batch, folder or archive, or photos, or a folder of them "
+            "(default: the bundled 1,000 test images)",
+        ),
+    ):
+        # With nargs="?" and "*", argparse would allow no option between the two.
         parser.add_argument(
-            f"--{name}",
-            nargs="+",
-            type=numbers,
-            default=[[default]],
-            metavar="X",
-            help=f"{what}: one number, or three for red, green and blue (default: {default}; "
-            "pixels start between 0 and 1)",
-        )
+            "paths", metavar=metavar, nargs=count, action="extend", default=[], help=summary
+        ).required = False
+    add_scaling(parser)
     parser.add_argument(
         "--show", type=int, metavar="N", help="images to list (default: 10, or every photo)"
     )
     add_backend(parser)
 
 
-def numbers(text: str) -> list[float]:
-    """One number, a fraction such as 1/255, or several joined by commas."""
-    try:
-        return [float(Fraction(word)) for word in text.split(",") if word.strip()]
-    except ZeroDivisionError:
-        raise ValueError(text) from None
-
-
 def run(args: argparse.Namespace) -> int:
     if args.show is not None and args.show < 0:
         raise ValueError(f"--show is {args.show}, but must be at least 0")
-    model, sources = _model_and_images(args)
+    model, sources = _model_and_images(args.paths)
     compiled = load(model).compile()
     images, labels, names = _read(sources)
     backend = init(args.backend)
-    mean, std = ([x for word in words for x in word] for words in (args.mean, args.std))
     chunks = (images[i : i + CHUNK] / np.float32(255) for i in range(0, len(images), CHUNK))
-    scores = np.concatenate([compiled.predict(chunk, mean, std) for chunk in chunks])
+    scores = np.concatenate([compiled.predict(chunk, args.mean, args.std) for chunk in chunks])
     if scores.shape[1:] != (len(CIFAR_CLASSES),):
         raise ValueError(
             f"{model} gives an output of shape {scores.shape[1:]} for each image, but must give "
             f"{len(CIFAR_CLASSES)} scores; `course onnx run` takes any model"
         )
-    print(f"{Path(model).name} on {backend}")
+    if max(args.mean) > 1:
+        notice(BYTE_SCALE_HINT)
+    print(f"{model.name} on {backend}")
     shown = args.show if args.show is not None else len(names) if labels is None else 10
     _print_table("photo" if labels is None else "label", names[:shown], scores)
     if labels is not None:
@@ -87,14 +80,29 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _model_and_images(args: argparse.Namespace) -> tuple[str | Path, list[Path]]:
-    """A bundled model may be given by its name, and MODEL may be left out before IMAGES."""
-    model, sources = args.model or bundled("resnet20.onnx"), [*map(Path, args.images)]
-    if args.model in ("resnet20.onnx", "small.onnx") and not Path(args.model).exists():
-        model = bundled(args.model)
-    elif Path(model).suffix.lower() in {*SUFFIXES, ".bin", ".gz", ".tgz"} or Path(model).is_dir():
-        model, sources = bundled("resnet20.onnx"), [Path(model), *sources]
-    return model, [path.expanduser() for path in sources] or [bundled("cifar10_test_1000.bin")]
+def _model_and_images(words: list[str]) -> tuple[Path, list[Path]]:
+    """A bundled model may be given by its name, and MODEL may be left out, or follow IMAGES."""
+    paths = sorted((Path(word).expanduser() for word in words), key=lambda x: not _is_onnx(x))
+    if not paths or (_holds_images(paths[0]) and not _is_onnx(paths[0])):
+        paths.insert(0, bundled("resnet20.onnx"))
+    model, *sources = paths
+    if str(model) in ("resnet20.onnx", "small.onnx") and not model.exists():
+        model = bundled(str(model))
+    return model, sources or [bundled("cifar10_test_1000.bin")]
+
+
+def _is_onnx(path: Path) -> bool:
+    return path.name.lower().endswith((".onnx", ".onnx.gz"))
+
+
+def _holds_images(path: Path) -> bool:
+    if path.is_dir():
+        return (
+            _holds_photos(path)
+            or not any(map(_is_onnx, path.iterdir()))
+            or any(path.rglob("test_batch.bin"))
+        )
+    return _holds_photos(path) or path.suffix.lower() in (".bin", ".gz", ".tgz", ".tar")
 
 
 def _read(sources: list[Path]) -> tuple[Any, Any, list[str]]:
@@ -114,7 +122,7 @@ def _read(sources: list[Path]) -> tuple[Any, Any, list[str]]:
 def _holds_photos(path: Path) -> bool:
     files = list(path.iterdir()) if path.is_dir() else [path]
     suffixes = {file.suffix.lower() for file in files}
-    return bool(suffixes & SUFFIXES) and ".bin" not in suffixes
+    return bool(suffixes & (SUFFIXES | UNREADABLE_PHOTOS)) and ".bin" not in suffixes
 
 
 def _print_table(heading: str, names: list[str], scores: Any) -> None:

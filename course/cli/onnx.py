@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "--input",
             action="append",
             default=[],
-            metavar="NAME=FILE",
+            metavar="[NAME=]FILE",
             help="an input's values, as a .npy file (default: seeded random numbers)",
         )
         if name != "read":
@@ -77,7 +77,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _inputs(program: Program, args: argparse.Namespace) -> dict[str, Any]:
-    inputs, rng = dict(map(_read_input, args.input)), np.random.default_rng(0)
+    inputs = dict(_read_input(argument, [*program.parameter_shapes]) for argument in args.input)
+    rng = np.random.default_rng(0)
     if args.batch is not None and args.batch < 1:
         raise ValueError(f"--batch is {args.batch}, but must be at least 1")
     for name, declared in program.signature.inputs.items():
@@ -94,10 +95,15 @@ def _inputs(program: Program, args: argparse.Namespace) -> dict[str, Any]:
     return inputs
 
 
-def _read_input(argument: str) -> tuple[str, Any]:
+def _read_input(argument: str, names: list[str]) -> tuple[str, Any]:
     name, _, file = argument.partition("=")
-    if not file:
-        raise ValueError(f"--input is {argument!r}, but must be NAME=FILE")
+    if "=" not in argument and len(names) == 1:
+        name, file = names[0], argument
+    if name not in names or not file:
+        raise ValueError(
+            f"--input is {argument!r}, but must be NAME=FILE, and the model takes "
+            f"{', '.join(map(repr, names)) or 'nothing'}"
+        )
     try:
         return name, np.lib.format.open_memmap(Path(file).expanduser(), mode="r")
     except ValueError:

@@ -16,6 +16,11 @@ MOST_FILE_BYTES = 2**31  # protobuf's own limit
 NOT_MODELS = {
     b"version https://git-lfs": "a Git LFS pointer, not the model itself; run `git lfs pull`",
     b"PK\x03\x04": "a zip archive, such as PyTorch and Keras save; export the model to ONNX",
+    b"\x1f\x8b": "compressed with gzip; unpack it",
+    **dict.fromkeys(
+        (b"\x80\x02", b"\x80\x04", b"\x80\x05"),
+        "a pickle, such as old PyTorch saves; export the model to ONNX",
+    ),
     b"\x89HDF": "an HDF5 file, such as Keras saves; export the model to ONNX",
     b"<!doctype html": "a web page; download the raw file",
     b"<html": "a web page; download the raw file",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from course.runtime.tensor import MOST_BYTES, MOST_ELEMENTS
 
 MEMORY_LIMIT = 4 << 30  # bytes of weights and buffers together
+MOST_POSITIONS = 1 << 24  # in a table of indices or shares that the parser works out on the host
 
 
 class UnsupportedError(ValueError):
@@ -17,6 +18,15 @@ def check_memory(nbytes: int, what: str) -> None:
         raise UnsupportedError(
             f"{what} would take {nbytes / 2**30:,.1f} GiB of memory, "
             f"but the limit is {MEMORY_LIMIT >> 30} GiB"
+        )
+
+
+def check_table(*shape: int) -> None:
+    """Making one takes many times its own size, so its limit is far below that of a value."""
+    check_shape(shape, itemsize=8)
+    if (count := math.prod(shape)) > MOST_POSITIONS:
+        raise UnsupportedError(
+            f"it needs a table of {count:,} positions, but the limit is {MOST_POSITIONS:,}"
         )
 
 

@@ -58,7 +58,25 @@ def test_wrong_preprocessing_gets_a_hint(classify, batch):
 def test_every_way_to_write_the_mean_and_std(classify, batch):
     spaced = classify(SMALL, batch, "--mean", "0.1", "0.2", "0.1", "--std", "0.5")
     assert spaced == classify(SMALL, batch, "--mean", "0.1,", "0.2,0.1", "--std", "1/2")
+    assert spaced == classify("--std", "127.5/255", SMALL, "--mean", "(0.1, 0.2, 0.1)", batch)
+    assert spaced == classify(batch, "--std", "0.5", "--mean", "[0.1,", "0.2,", "0.1]", SMALL)
     assert spaced != classify(SMALL, batch)
+
+
+def test_a_mean_for_bytes_gets_a_hint(classify, batch):
+    assert "--mean is above 1" in classify(SMALL, batch, "--mean", "125.3", "--std", "63")[2]
+
+
+def test_an_option_may_stand_between_the_model_and_the_images(classify, batch):
+    assert classify(SMALL, "--show", "1", batch) == classify(SMALL, batch, "--show", "1")
+
+
+def test_the_message_fits_the_kind_of_file(classify, batch):
+    (folder := batch.parent / "export").mkdir()
+    (folder / "model.onnx").touch()
+    assert "must be an ONNX file" in classify(folder, batch)[2]
+    (photo := batch.with_name("cat.HEIC")).write_bytes(b"\0\0\0\x18ftypheic")
+    assert "none of the formats JPEG" in classify(photo)[2]
 
 
 def test_probabilities_get_no_second_softmax(classify, batch, tmp_path):
@@ -87,6 +105,7 @@ def test_photos(classify, tmp_path):
         ([SMALL, "absent.bin"], "absent.bin does not exist"),
         ([SMALL, SMALL], "not a CIFAR-10 batch"),
         ([SMALL, "--mean", "1", "2"], "mean is [1.0, 2.0]"),
+        ([SMALL, "--mean", "1e999"], "mean is [inf]"),
     ],
 )
 def test_bad_input_is_one_line(classify, arguments, message):

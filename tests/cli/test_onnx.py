@@ -31,6 +31,7 @@ def test_run_on_a_saved_array(command, tmp_path):
     np.save(tmp_path / "x.npy", [1.5, -2])
     result = command("run", tmp_path / "neg.onnx", "--input", f"x={tmp_path / 'x.npy'}")
     assert result == (0, "Neg_0_0: float32 (2,)\n[-1.5  2. ]\n", "")
+    assert command("run", tmp_path / "neg.onnx", "--input", tmp_path / "x.npy") == result
 
 
 def test_verify_fails_on_a_wrong_instruction(command):
@@ -52,7 +53,7 @@ def test_perf_has_a_rate_for_each_instruction(command):
     [
         (["--batch", 0], "--batch is 0"),
         (["--batch", 10**9], "GiB of memory"),
-        (["--input", "0"], "must be NAME=FILE"),
+        (["--input", "y=x.npy"], "must be NAME=FILE"),
         (["--input", f"0={__file__}"], "not a .npy file"),
     ],
 )

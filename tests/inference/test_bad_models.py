@@ -1,3 +1,5 @@
+import gzip
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -18,6 +20,8 @@ FILES = {
     "text": (b"label,pixel\n1,2\n", "not an ONNX model"),
     "pointer": (POINTER, "Git LFS pointer"),
     "checkpoint": (b"PK\x03\x04data.pkl", "export the model to ONNX"),
+    "pickle": (pickle.dumps({}), "export the model to ONNX"),
+    "gzip": (gzip.compress(MODEL[:99]), "unpack it"),
     "page": (b"\n\n<!DOCTYPE html>", "a web page"),
 }
 
@@ -118,6 +122,9 @@ GREEDY = {
     "range": lambda g, x: g.Range(0, 10**12, 1),
     "resize": lambda g, x: g.Resize(x, "", [1, 1, 1e8, 1e8], mode="linear"),
     "pad": lambda g, x: g.Pad(x, [0, 0, 10**8, 10**8] * 2, mode="edge"),
+    "resize one axis": lambda g, x: g.Resize(x, "", [1, 1, 1e8, 1], mode="cubic"),
+    "pad one axis": lambda g, x: g.Pad(x, [0, 0, 10**8, 0] * 2, mode="reflect"),
+    "a long running sum": lambda g, x: g.CumSum(g.Expand(x, [20_000, 1, 1, 1]), 0),
     "many constants": lambda g, x: g.Sum(*(g.ConstantOfShape([GIB]) for _ in range(5))),
     "many buffers": lambda g, x: g.Sum(*(g.Expand(x, [GIB, 1, 1, 1]) for _ in range(5))),
 }
@@ -129,7 +136,7 @@ def test_too_much_memory_is_refused_before_any_is_taken(cpu, kind):
     model, held = g.model(GREEDY[kind](g, g.input("x", 1, 1, 1, 1))), session().pool.held_bytes
     tracemalloc.start()
     try:
-        with pytest.raises(UnsupportedError, match="GiB of memory, but the limit"):
+        with pytest.raises(UnsupportedError, match="(GiB of memory|positions), but the limit"):
             load(model).compile().run({"x": np.ones((1, 1, 1, 1))})
         assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:

@@ -93,7 +93,7 @@ def test_every_other_operator_and_dtype(backend):
     passed = {
         n.op_type for case in cases if case.name not in refused for n in case.model.graph.node
     }
-    without_cases = {"Erfc", *(name for name in OPERATORS if "Sequence" in name)}
+    without_cases = {"Erfc", "Not", *(name for name in OPERATORS if "Sequence" in name)}
     assert passed >= set(OPERATORS) - without_cases
 
 

@@ -1,12 +1,14 @@
 """What ONNX's node cases leave out, against onnxruntime."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 from course.inference import load
+from course.inference.operators import OPERATORS
 from tests.compare import assert_close, normal
 from tests.inference.graphs import Graph, oracle
 
@@ -175,3 +177,10 @@ def test_local_functions_and_nodes_out_of_order(cpu):
     model.opset_import.append(onnx.helper.make_opsetid("mine", 1))
     model.graph.node.reverse()
     np.testing.assert_array_equal(load(model).compile().run({"x": [1, 2]})[0], [-2, -4])
+
+
+def test_the_manual_lists_exactly_the_operators_that_there_are():
+    page = (Path(__file__).parents[2] / "docs" / "inference.md").read_text("utf-8")
+    table = page.split("| Kind | Operators |\n|---|---|\n")[1].split("\n\n")[0]
+    listed = [name for row in table.splitlines() for name in row.split("|")[2].split()]
+    assert sorted(listed) == sorted(OPERATORS)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from course.inference.builder import Value
-from course.inference.limits import check_shape
+from course.inference.limits import check_shape, check_table
 from course.inference.operators.table import Node, operator
 from course.runtime.annotations import Array
 
@@ -52,9 +52,10 @@ def pad(node: Node, x: Value, pads: Any = None, value: Any = None, axes: Any = N
     if mode == "constant":
         filler = np.ravel(node.setting("value", value, 0) or 0)[0].item()
         return x.pad(widths[0].tolist(), widths[1].tolist(), filler)
+    check_shape((widths.sum(axis=0) + x.shape).tolist())
     for axis, (before, after) in enumerate(widths.T.tolist()):
         if before or after:
-            check_shape([before + x.shape[axis] + after], itemsize=8)
+            check_table(before + x.shape[axis] + after)
             kept = np.arange(max(-before, 0), x.shape[axis] + min(after, 0))
             x = x.gather(np.pad(kept, (max(before, 0), max(after, 0)), mode), axis)
     return x
@@ -102,10 +103,12 @@ def scatter_elements(node: Node, x: Value, indices: Value, updates: Value) -> Va
 @operator("Trilu")
 def triangle(node: Node, x: Value, diagonal: Value | None = None) -> Value:
     (offset,) = node.setting("k", diagonal, [0])
+    check_table(*x.shape[-2:])
     keep = np.triu if node.get("upper", 1) else np.tril
     mask = node.builder.literal(keep(np.ones(x.shape[-2:], bool), offset))
     return mask.apply("where", x, x.like(0))
 
 
 def _positions(x: Value) -> Array:
+    check_table(*x.shape)
     return np.arange(x.size, dtype=np.int32).reshape(x.shape)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from course.inference.builder import Value
-from course.inference.limits import check_shape
+from course.inference.limits import check_table
 from course.inference.operators.table import Node, operator
 from course.runtime.arguments import FLOAT32
 
@@ -66,6 +66,7 @@ def position_of_extreme(node: Node, x: Value) -> Value:
     axis, last = x.axis(node.get("axis", 0)), node.get("select_last_index", 0)
     if not x.shape[axis]:
         raise ValueError(f"axis {axis} is empty")
+    check_table(x.shape[axis])
     positions = np.arange(x.shape[axis]).reshape(-1, *(1,) * (x.ndim - axis - 1))
     best = x.reduce("max" if node.operator == "ArgMax" else "min", [axis])
     found = first_match(x, best, -positions if last else positions, axis, node.get("keepdims", 1))
@@ -86,7 +87,7 @@ def running_sum(node: Node, x: Value, axis: Value) -> Value:
     """Sums under a triangular mask, which suits the short axes of positions and tokens."""
     along = x.axis(axis.constant().item())
     length, order = x.shape[along], [*range(along), *range(along + 1, x.ndim), along]
-    check_shape([*x.shape, length])
+    check_table(length, length)
     included = np.triu(np.ones((length, length), bool), node.get("exclusive", 0))
     mask = node.builder.literal(included.T if node.get("reverse", 0) else included)
     moved = x.transpose(*order)

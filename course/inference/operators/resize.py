@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from course.inference.builder import Value
-from course.inference.limits import check_shape
+from course.inference.limits import check_shape, check_table
 from course.inference.operators.table import Node, operator
 from course.runtime.annotations import Array
 
@@ -45,9 +45,11 @@ def resize(node: Node, x: Value, *settings: Value | None) -> Value:
         "asymmetric" if old_style else node.choice("coordinate_transformation_mode", *TRANSFORMS)
     )
     stretches = _stretches(node, x, roi if transform == CROP else None, scales, sizes)
+    lengths = dict(enumerate(x.shape)) | {stretch.axis: stretch.new for stretch in stretches}
+    check_shape([*lengths.values()])
     inside = np.ones((1,) * x.ndim, bool)
     for stretch in stretches:
-        check_shape([stretch.new], itemsize=8)
+        check_table(stretch.new)
         positions = _positions(stretch, transform).round(DECIMALS)
         if stretch.new == stretch.old and np.array_equal(positions, np.arange(stretch.old)):
             continue
@@ -105,7 +107,7 @@ def _positions(stretch: Stretch, transform: str) -> Array:
 
 def _weights(node: Node, mode: str, stretch: Stretch, positions: Array) -> Array:
     """[new, old]: the share of each old element in each new one."""
-    check_shape([stretch.new, stretch.old], itemsize=8)
+    check_table(stretch.new, stretch.old)
     widening = 1 / min(stretch.scale, 1) if node.get("antialias", 0) else 1
     radius = math.ceil(widening * (1 if mode == "linear" else 2))
     taps = np.floor(positions).astype(int)[:, None] + np.arange(1 - radius, radius + 1)

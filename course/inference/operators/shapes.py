@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from course.inference.builder import Value
-from course.inference.limits import UnsupportedError, check_shape
+from course.inference.limits import UnsupportedError, check_table
 from course.inference.operators.table import Node, operator
 from course.ops.strides import broadcast_shape, checked_axis
 
@@ -47,7 +47,7 @@ def size_of(node: Node, x: Value) -> Value:
 def arange(node: Node, *bounds: Value) -> Value:
     start, limit, step = (bound.constant().item() for bound in bounds)
     count = max(math.ceil((limit - start) / step), 0)
-    check_shape([count], itemsize=8)
+    check_table(count)
     return bounds[0].like(start + step * np.arange(count))
 
 

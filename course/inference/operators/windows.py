@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from course.inference.builder import Value
-from course.inference.limits import UnsupportedError, check_shape
+from course.inference.limits import UnsupportedError, check_table
 from course.inference.operators.reductions import first_match
 from course.inference.operators.table import Node, operator
 from course.ops.pooling import Slide, slides
@@ -154,7 +154,7 @@ def _pool_axes(x: Value, mode: str, axes: list[Slide], **options: bool) -> Value
 def _indices_of_maxima(node: Node, x: Value, pooled: Value, axes: list[Slide]) -> Value:
     """List each window's positions on the host, and find the first that holds its maximum."""
     plane, planes = x.shape[2:], x.shape[:2]
-    check_shape([*pooled.shape, *(slide.size for slide in axes)])
+    check_table(*pooled.shape[2:], *(slide.size for slide in axes))
     covered = np.zeros((1, 1), np.int64)  # [window, tap]
     for slide, length in zip(axes, plane, strict=True):
         first, inside, _ = slide.windows(length).T[:, :, None]
