@@ -15,7 +15,8 @@ ROOT = Path(__file__).parents[1]
 
 def python(*arguments, cwd=None, executable=sys.executable, **variables):
     """The finished process. A variable that is None is removed."""
-    given = os.environ | {"PYTHONPATH": ROOT} | variables
+    search = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    given = os.environ | {"PYTHONPATH": search} | variables
     environment = {name: str(value) for name, value in given.items() if value is not None}
     return subprocess.run(
         [executable, *map(str, arguments)],

@@ -74,7 +74,8 @@ def _quantise(x: AnyVector, peak: IntVector, out: AnyVector):
         value, steps = load_float(x, i), 0
         if 0 < peak[0] < INFINITY:
             steps = _nearest_step(ti.abs(value), ti.bit_cast(peak[0], ti.f32))
-        out[i] = ti.cast(ti.select(value < 0, -steps, steps), ti.i8)
+        negative = ti.bit_cast(value, ti.i32) < 0  # CUDA compares a subnormal float16 as zero
+        out[i] = ti.cast(ti.select(negative, -steps, steps), ti.i8)
 
 
 def quantise(x: Tensor, peak: Tensor) -> Tensor:

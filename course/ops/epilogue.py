@@ -11,6 +11,8 @@ from course.runtime.annotations import Floats3, Template, Vector
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor
 
+MINUS_INFINITY_BITS = -0x800000  # as int32, every negative float is at most this, and no NaN is
+
 
 class Epilogue(NamedTuple):
     bias: Tensor | None = None  # one value for each channel
@@ -38,6 +40,12 @@ class Epilogue(NamedTuple):
 
 
 @ti.func
+def rectified(value: ti.f32) -> ti.f32:
+    """ReLU that keeps NaN. Drivers turn a comparison of floats into a `max`, which drops it."""
+    return ti.select(ti.bit_cast(value, ti.i32) <= MINUS_INFINITY_BITS, 0.0, value)
+
+
+@ti.func
 def finish(
     total: ti.f32, channel: ti.i32, index: ti.i32, bias: Vector, residual: Vector, relu: ti.i32
 ) -> ti.f32:
@@ -46,7 +54,7 @@ def finish(
         value += bias[channel]
     if residual.shape[0] > 0:
         value += residual[index]
-    return ti.select(relu != 0 and value < 0, 0.0, value)
+    return ti.select(relu != 0, rectified(value), value)
 
 
 @ti.kernel
@@ -72,7 +80,7 @@ def finish_several(
     if residual.shape[0] > 0:
         totals += ti.Vector([residual[indices[i]] for i in ti.static(range(totals.n))])
     if relu:
-        totals = ti.select(totals < 0, 0.0, totals)
+        totals = ti.Vector([rectified(totals[i]) for i in ti.static(range(totals.n))])
 
 
 @ti.func

@@ -57,6 +57,9 @@ def _convert(x: AnyVector, out: AnyVector, source: Template, target: Template):
         value = from_bfloat16(x[i]) if ti.static(source == "bfloat16") else x[i]
         if ti.static(target == "bfloat16"):
             out[i] = to_bfloat16(ti.cast(value, ti.f32))
+        elif ti.static(target == "bool" and source == "float16"):
+            size = ti.bit_cast(ti.cast(value, ti.f32), ti.i32) << 1  # CUDA has subnormals == 0
+            out[i] = ti.cast(ti.select(size == 0, 0, 1), ti.u8)
         elif ti.static(target == "bool"):
             out[i] = ti.cast(ti.select(value == 0, 0, 1), ti.u8)
         else:

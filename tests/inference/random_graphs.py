@@ -82,8 +82,10 @@ def rearrange(g, x, shape, _):
 
 def crop(g, x, shape, _):
     pads = [0, 0, *numbers(g, 0, 2, 2), 0, 0, 2, 2]
-    if g.opset < 11:
+    if g.opset < 10:
         return g.Slice(g.Pad(x, pads=pads, value=0.5), starts=[1], ends=[-1], axes=[3])
+    if g.opset == 10:
+        return g.Slice(g.Pad(x, pads=pads, value=0.5), [1], [-1], [3])
     padded = g.Pad(x, pads, mode=pick(g, "constant", "edge"))
     return g.Slice(padded, *pick(g, ([1], [99], [2], [2]), ([-1], [-99], [-1], [-1])))
 

@@ -97,6 +97,11 @@ def test_conversions_round_as_numpy_does(backend):
             np.testing.assert_array_equal(back, values.astype(dtype).astype(np.float32))
 
 
+def test_the_smallest_float16_is_not_zero(backend):
+    values = np.float16([0, -0.0, 6e-8, -6e-8, np.nan])
+    assert convert(course.tensor(values), bool).numpy().tolist() == values.astype(bool).tolist()
+
+
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
 def test_fill(backend, dtype):
     np.testing.assert_array_equal(fill(empty((7,), dtype), -3), np.full(7, -3, dtype))
