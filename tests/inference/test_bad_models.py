@@ -136,7 +136,7 @@ def test_too_much_memory_is_refused_before_any_is_taken(cpu, kind):
     model, held = g.model(GREEDY[kind](g, g.input("x", 1, 1, 1, 1))), session().pool.held_bytes
     tracemalloc.start()
     try:
-        with pytest.raises(UnsupportedError, match="(GiB of memory|positions), but the limit"):
+        with pytest.raises(UnsupportedError, match=r"(GiB of memory|positions), but the limit"):
             load(model).compile().run({"x": np.ones((1, 1, 1, 1))})
         assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:
