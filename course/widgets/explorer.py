@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import ipywidgets
 
 from course.widgets import style
+from course.widgets.kept_axis import keep_axes
 from course.widgets.picture import Picture
 
 __all__ = ["Explorer"]
@@ -109,6 +110,7 @@ class Explorer:
                 # Fitting the margins doubles the cost, so it is done only for new axes.
                 fit = self.figure.axes != self._fitted
                 self.figure.set_layout_engine("constrained" if fit else "none")
+                keep_axes(self.figure)
                 self._image.value = self._picture.png
                 self._fitted = self.figure.axes
         finally:

@@ -36,6 +36,17 @@ def unlabelled(figure):
     ]
 
 
+def assert_as_if_drawn_afresh(widget):
+    """No axis that was kept from an earlier picture is out of date."""
+    shown = np.asarray(Image.open(io.BytesIO(widget.png)), int)
+    for axes in widget.figure.axes:
+        del axes.xaxis.draw, axes.yaxis.draw
+    widget.figure.set_layout_engine("none")
+    afresh = np.asarray(Image.open(io.BytesIO(widget._picture.png)), int)
+    assert np.abs(shown - afresh).max() < 8
+    widget.refresh()
+
+
 @pytest.mark.parametrize("explorer", EXPLORERS, ids=lambda explorer: explorer.__name__)
 def test_every_control_at_its_extremes(explorer, cpu):
     widget = explorer.example()
@@ -52,8 +63,10 @@ def test_every_control_at_its_extremes(explorer, cpu):
         for button in widget.buttons.values():
             button.click()
             pictures.add(widget.png)
+    assert_as_if_drawn_afresh(widget)
     for control in widget.controls.values():
         move(control, 0)
+    assert_as_if_drawn_afresh(widget)
     if widget.errors:
         raise widget.errors[0]
     assert len(pictures) > 1
