@@ -8,13 +8,15 @@ import numpy as np
 import taichi as ti
 
 from course.ops.scalar_maths import INFINITY_BITS, from_bits, maximum
-from course.runtime.annotations import Array, Floats3, IntMatrix, Template
+from course.runtime.annotations import Array, Floats3, IntMatrix, Template, Vector
 from course.runtime.arguments import Input, deliver, floats, output, whole_number
+from course.runtime.backend import current
 from course.runtime.launch import launch, shares
 from course.runtime.tensor import Tensor, empty, tensor
 
 MODES = ("max", "average")
 MOST_TAPS = 16_384  # for one thread: a larger window is pooled one axis at a time
+UNROLLED = (2, 3)  # the sides of the windows that most networks use
 Sizes = int | Sequence[int]
 
 
@@ -101,6 +103,31 @@ def _pool(
         out[plane, i, j] = pooled
 
 
+@ti.kernel
+def _pool_rows(
+    x: Vector,
+    out: Floats3,
+    mode: Template,
+    size: Template,
+    height: ti.i32,
+    width: ti.i32,
+    stride: ti.i32,
+):
+    """For a CPU, and small square windows that lie inside the image.
+
+    A thread finds its place once for a whole row, and the window's loops are unrolled.
+    """
+    for plane, i in ti.ndrange(out.shape[0], out.shape[1]):
+        corner = (plane * height + i * stride) * width
+        for j in range(out.shape[2]):
+            pooled = x[corner]
+            for tap in ti.static(range(1, size * size)):
+                value = x[corner + tap // size * width + tap % size]
+                pooled = maximum(pooled, value) if ti.static(mode == "max") else pooled + value
+            out[plane, i, j] = pooled if ti.static(mode == "max") else pooled / (size * size)
+            corner += stride
+
+
 def pool2d(
     x: Input,
     mode: str,
@@ -157,6 +184,11 @@ def _repeated(value: Sizes, name: str, count: int, least: int) -> list[int]:
 def _launch(x: Tensor, out: Tensor, mode: str, down: Slide, across: Slide, padded: bool) -> None:
     *leading, height, width = x.shape
     planes = [array.reshape(math.prod(leading), *array.shape[-2:]) for array in (x, out)]
+    plain = Slide(down.size, down.stride)
+    if down == across == plain and plain.size in UNROLLED and not current().is_gpu:
+        sizes = plain.size, height, width, plain.stride
+        launch(_pool_rows, x.reshape(-1), planes[1], mode, *sizes)
+        return
     rows = tensor(down.windows(height, padded), np.int32)
     columns = tensor(across.windows(width, padded), np.int32)
     for share in shares(out.size, down.size * (across.size + 2) + 1):

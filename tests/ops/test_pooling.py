@@ -45,3 +45,11 @@ def test_bad_arguments(cpu):
         pool2d(x, "max", 2, stride=0)
     with pytest.raises(ValueError, match="mode is 'mean'"):
         pool2d(x, "mean", 2)
+
+
+@pytest.mark.parametrize("mode", ["max", "average"])
+@pytest.mark.parametrize(("size", "stride"), [(2, 2), (3, 2), (2, 1)])
+def test_the_usual_windows_on_ragged_images(backend, mode, size, stride):
+    x = normal(2, 3, 7, 10)
+    x[1, 2, 3, 4] = np.nan
+    assert_close(pool2d(x, mode, size, stride), reference(x, mode, size, stride))
