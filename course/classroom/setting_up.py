@@ -1,8 +1,10 @@
 """Make an nbgrader course from the lessons."""
 
 import logging
+import os
 import re
 import secrets
+import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -51,6 +53,10 @@ def open_course(folder: Path) -> Any:
     """nbgrader's view of the course in `folder`, with the instructor's own settings."""
     if not (folder / CONFIG_FILE).is_file():
         raise FileNotFoundError(f"{folder} has no {CONFIG_FILE}; run `course classroom init` first")
+    # nbgrader runs `alembic` by name, which fails if this environment has not been activated.
+    scripts, folders = sysconfig.get_path("scripts"), os.get_exec_path()
+    if scripts not in folders:
+        os.environ["PATH"] = os.pathsep.join([scripts, *folders])
     try:
         config = PyFileConfigLoader(CONFIG_FILE, str(folder)).load_config()
     except Exception as error:

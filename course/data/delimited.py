@@ -69,8 +69,6 @@ def _find_header(head: list[str], column: str, path: Path) -> tuple[int, str]:
         for delimiter in DELIMITERS
         if (names := _names(head, index, delimiter))
     }
-    if not splits:
-        raise ValueError(f"{path} is empty")
     widths = {
         place: len(names)
         for place, names in splits.items()
@@ -78,8 +76,10 @@ def _find_header(head: list[str], column: str, path: Path) -> tuple[int, str]:
     }
     if widths:  # a title such as "Target,species" is far narrower than the header below it
         return next(place for place, width in widths.items() if 2 * width > max(widths.values()))
-    if "\0" in head[0]:
+    if "\0" in "".join(head[:1]):
         raise UnicodeError
+    if not splits:
+        raise ValueError(f"{path} is empty")
     widest = max(splits.values(), key=len)
     if len(widest) == 1:
         raise ValueError(f"{path} has no columns separated by commas, semicolons or tabs")

@@ -83,6 +83,11 @@ def test_the_release_holds_no_solution_hidden_test_or_output(tmp_path):
     assert len(set(seeds)) == len(solutions())
 
 
+def test_init_works_without_activating_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert create(tmp_path, [1]) == [LESSON]
+
+
 def test_init_again_changes_nothing(folder):
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     assert create(folder, [1]) == []
