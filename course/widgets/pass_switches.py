@@ -104,7 +104,7 @@ class PassSwitches(Explorer):
 
     def draw(self) -> None:
         trial = self._trial(self.passes)
-        for artist in [*self._graph.collections, *self._graph.texts]:
+        for artist in [*self._graph.collections]:
             artist.remove()
         draw_graph(self._graph, trial.program, self._rows)
         for (bar, number), figure in zip(self._bars, trial.figures, strict=True):

@@ -1,11 +1,14 @@
 """Draw a program as boxes and arrows, in running order, winding down the page."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import LineCollection, PathCollection, PolyCollection
 from matplotlib.colors import to_rgba
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Affine2D
 
 from course.inference import Compiled, Instruction, Program
 from course.inference.inspection import fused_into
@@ -26,7 +29,8 @@ ROW_INCHES, WIDTH_INCHES = 0.68, 7.5
 HALF_WIDTH, HALF_HEIGHT = 0.43, 0.33
 HEAD = np.array([0.06, 0.08])  # an arrowhead's length, along each axis
 LANES = (0.5, 0.44, 0.56)  # where a long arrow runs between two rows
-LONGEST_LINE = 17
+LONGEST_LINE = 20
+FONT_POINTS, WIDEST_POINTS = 7, 60
 COLOURS = {
     PARAMETER: style.YELLOW,
     **dict.fromkeys(["convolution", "dot"], style.BLUE),
@@ -83,8 +87,7 @@ def draw_graph(axes: Any, program: Program, rows: int, first: int = 0) -> None:
     )
     axes.add_collection(LineCollection(arrows, colors=style.INK, linewidths=0.8))
     axes.add_collection(PolyCollection([*map(_head, arrows)], color=style.INK, linewidths=0))
-    for number, each in enumerate(boxes):
-        axes.text(*_place(number), _text(program, each), ha="center", va="center", fontsize=7)
+    _write(axes, [lines_of(program, each) for each in boxes])
     literals = sum(each.op == LITERAL for each in program.instructions)
     title = f"{len(program.instructions)} instructions; {literals} literals are not drawn"
     if len(boxes) < len(every):
@@ -94,7 +97,29 @@ def draw_graph(axes: Any, program: Program, rows: int, first: int = 0) -> None:
     axes.set_axis_off()
 
 
-def _text(program: Program, each: Instruction) -> str:
+def _write(axes: Any, boxes: list[list[str]]) -> None:
+    """As outlines that are kept: drawing them as text would take most of a widget's time."""
+    places, outlines = [], []
+    for number, lines in enumerate(boxes):
+        for row, line in enumerate(lines):
+            places.append(_place(number))
+            outlines.append(_outline(line, row - (len(lines) - 1) / 2))
+    words = PathCollection(outlines, offsets=places or None, offset_transform=axes.transData)
+    points = Affine2D().scale(1 / 72) + axes.figure.dpi_scale_trans
+    words.set(transform=points, color=style.INK, linewidth=0.15, snap=False)
+    axes.add_collection(words, autolim=False)
+
+
+@functools.lru_cache(4096)
+def _outline(line: str, row: float) -> Any:
+    letters = TextPath((0, 0), style.literal(line), FONT_POINTS)
+    width, drop = letters.vertices[:, 0].max(initial=1), (1.25 * row + 0.35) * FONT_POINTS
+    squeeze = min(1, WIDEST_POINTS / width)
+    return letters.transformed(Affine2D().translate(-width / 2, -drop).scale(squeeze, 1))
+
+
+def lines_of(program: Program, each: Instruction) -> list[str]:
+    """What its box says."""
     name = each.name + (
         f", buffer {program.buffers[each.name]}" if each.name in program.buffers else ""
     )
@@ -102,8 +127,9 @@ def _text(program: Program, each: Instruction) -> str:
     op = "input" if each.op == PARAMETER else each.op
     fused = fused_into(each).replace("+residual", "+skip")
     lines = name, ("conv" if fused and op == "convolution" else op) + fused, shape
-    cut = (x if len(x) <= LONGEST_LINE else f"{x[: LONGEST_LINE - 1]}…" for x in lines if x)
-    return style.literal("\n".join(cut))
+    return [
+        x if len(x) <= LONGEST_LINE else f"{x[: LONGEST_LINE - 1]}…" for x in lines if x.strip()
+    ]
 
 
 def _place(number: int) -> Point:

@@ -91,17 +91,16 @@ def test_the_ticked_passes_are_applied(cpu):
 
 
 def test_a_graph_has_a_box_for_each_value_and_an_arrow_for_each_use():
+    from course.widgets.program_graph import boxes_of, lines_of
+
     g = Graph()
     x = g.input("$x^$", 1, 2)
-    (axes,) = course.widgets.draw_program(
-        load(g.model(g.Add(g.Relu(g.Mul(x, 2.0)), x)))
-    ).figure.axes
-    assert [text.get_text().split("\n")[1] for text in axes.texts] == [
-        "input",
-        "mul",
-        "relu",
-        "add",
-    ]
+    program = load(g.model(g.Add(g.Relu(g.Mul(x, 2.0)), x)))
+    said = [lines_of(program, each)[1:] for each in boxes_of(program)]
+    assert said == [[op, "1×2"] for op in ("input", "mul", "relu", "add")]
+    picture = course.widgets.draw_program(program)
+    assert picture.png.startswith(b"\x89PNG")
+    (axes,) = picture.figure.axes
     ends = [np.rint(arrow[[0, -1], 0]).tolist() for arrow in axes.collections[1].get_segments()]
     assert sorted(ends) == [[0, 1], [0, 3], [1, 2], [2, 3]]
 
