@@ -97,7 +97,8 @@ class Backprop(Explorer):
 
     @classmethod
     def example(cls) -> "Backprop":
-        return cls(*(part[:PROBES] for part in shuffled_digits()), hidden=(8, 8), epochs=2)
+        images, labels = shuffled_digits()
+        return cls(images[:PROBES], labels[:PROBES], hidden=(8, 8), epochs=2)
 
     @property
     def history(self) -> History:
@@ -128,7 +129,8 @@ class Backprop(Explorer):
         self.gradients = [db.numpy() for _, db in network.backward(values, grad)]
 
     def build(self) -> None:
-        top, bottom = self.figure.subfigures(2, 1, height_ratios=[4, 5])
+        halves: Any = self.figure.subfigures(2, 1, height_ratios=[4, 5])
+        top, bottom = halves
         self._sample, *maps = top.subplots(1, 3, width_ratios=[2, 5, 5])
         self._sample.set_axis_off()
         self._pixels = self._sample.imshow(_as_image(self._raw[0]), cmap="gray_r")

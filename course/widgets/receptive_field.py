@@ -69,7 +69,7 @@ class ReceptiveField(Explorer):
 
     def set(self, **values: Any) -> None:
         """The other controls decide how far the row and column may go, so they move first."""
-        place = {name: values.pop(name) for name in ("row", "column") if name in values}
+        place = {str(name): values.pop(name) for name in ("row", "column") if name in values}
         if place and values:
             super().set(**values)
         super().set(**(place or values))

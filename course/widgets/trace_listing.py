@@ -57,7 +57,7 @@ def _prose(finding: Finding) -> list[Row]:
 
 def draw_listing(axes: Any, rows: list[Row], findings: list[Finding]) -> None:
     def band(left: float, top: float, finding: Finding, alpha: float) -> None:
-        shade = {"color": colour_of(finding), "alpha": alpha, "linewidth": 0}
+        shade: dict[str, Any] = {"color": colour_of(finding), "alpha": alpha, "linewidth": 0}
         axes.add_patch(Rectangle((left, top), WIDTH, LINE_HEIGHT, **shade))
 
     for row, (text, subject) in enumerate(rows):

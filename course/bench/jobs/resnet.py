@@ -21,7 +21,7 @@ CPU_BATCHES = (1, 10, 100)
 def _eager(torch: Any, graph: onnx.GraphProto, device: str) -> Any:
     """The model as the PyTorch calls that it was exported from."""
     f = torch.nn.functional
-    calls = {
+    calls: dict[str, Any] = {
         "Add": lambda _, a, b: a + b,
         "Sub": lambda _, a, b: a - b,
         "Div": lambda _, a, b: a / b,
