@@ -94,6 +94,8 @@ def test_run_a_lesson_move_a_slider_and_solve_an_exercise(address, page, tmp_pat
     expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
     assert (tmp_path / "kernel-course-lessons" / "01_first_kernel.ipynb").is_file()
 
+    expect(page.locator(".jp-CodeCell .cm-lineNumbers").first).to_be_visible()  # verdicts cite them
+
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
     expect(cell(page, "wasteful").locator(".jp-OutputArea")).to_contain_text("× as fast")

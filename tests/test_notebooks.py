@@ -84,6 +84,14 @@ for widget in [*globals().values()]:
 """
 
 
+def test_no_given_code_follows_a_blank_in_its_block(path):
+    """The checker would take it for the student's, and call the blank a wrong answer."""
+    for cell in code_cells(read_notebook(path)):
+        for found in SOLUTION.finditer(cell["source"]):
+            following = cell["source"][found.end() :].lstrip("\n")
+            assert not re.match(rf"{found[1]}\S", following), cell["source"]
+
+
 @pytest.mark.slow
 def test_the_students_copy_runs_blank_wherever_its_controls_are_left(path, tmp_path, monkeypatch):
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
