@@ -19,6 +19,7 @@ MOST_WORKERS = 4096
 INFERENCE_WORKERS = 64  # they share nothing that changes, so their number changes only rounding
 GPU_BLOCK = 32  # workers; on the CPU each is a task of its own
 MOST_ERRORS = 1 << 24  # elements in all the workers' error vectors
+TURN_OVERHEAD = 12  # loop steps: software Vulkan counts all five loops of a turn, taken or not
 
 
 def update(
@@ -128,7 +129,8 @@ def _run(
     errors = zeros((workers, width), sigmoids.dtype)
     targets = np.zeros_like(pairs.targets) if frozen else pairs.targets
     plan = [tensor(array, np.int32) for array in (targets, pairs.rows, pairs.labels)]
-    turns, steps_per_turn = -(-batch // workers) * (visits + 1), 2 * (width // UNROLL + 3)
+    turns = -(-batch // workers) * (visits + 1)
+    steps_per_turn = 2 * -(-width // UNROLL) + TURN_OVERHEAD
     real = ti.f64 if sigmoids.dtype == np.float64 else ti.f32
     block = GPU_BLOCK if current().is_gpu else 1
 

@@ -156,7 +156,8 @@ def test_workers_on_separate_rows_give_the_serial_result(backend):
 
 
 @pytest.mark.parametrize(
-    ("width", "batch", "ns_rounds"), [(200_000, 2, 2), (2, 6000, 3), (2, None, 20_000)]
+    ("width", "batch", "ns_rounds"),
+    [(200_000, 2, 2), (2, 6000, 3), (2, None, 20_000), (63, 1000, 3)],
 )
 def test_long_work_is_not_cut_short(backend, width, batch, ns_rounds):
     arguments = random_arguments(0, width, batch, 1, ns_rounds)
