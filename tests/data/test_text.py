@@ -127,10 +127,19 @@ def test_real_text_is_counted_as_a_counter_counts_it(tmp_path):
     assert len(corpus) == expected.total()
 
 
-@pytest.mark.parametrize("megabytes", [2, pytest.param(100, marks=pytest.mark.slow)])
-def test_one_long_line_takes_about_four_bytes_a_word(tmp_path, monkeypatch, megabytes):
+@pytest.mark.slow
+def test_one_line_of_100_megabytes(tmp_path):
+    (tmp_path / "text8").write_text(" anarchism began as a way" * 4_000_000)
+    corpus = read_corpus(tmp_path / "text8")
+    assert corpus.words == ["anarchism", "began", "as", "a", "way"]
+    assert (
+        corpus.tokens.size == 20_000_001 and (corpus.tokens[:-1].reshape(-1, 5) == range(5)).all()
+    )
+
+
+def test_one_long_line_takes_about_four_bytes_a_word(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "CHUNK", 4096)  # or a chunk's own words would outweigh a short text
-    repeats = megabytes * 10**6 // 25
+    repeats = 80_000
     (tmp_path / "text8").write_text(" anarchism began as a way" * repeats)
     tracemalloc.start()
     try:
