@@ -14,6 +14,7 @@ from course.classroom.lessons import (
     notebook_bytes,
     read_notebook,
 )
+from course.paths import expanded
 
 DEFAULT_FOLDER = "kernel-course-lessons"
 
@@ -34,7 +35,7 @@ def write_notebooks(folder: str | os.PathLike[str] = DEFAULT_FOLDER) -> list[Pat
 
     A file that is already there is never touched: it holds the student's work.
     """
-    folder = Path(folder).expanduser()
+    folder = expanded(folder)
     if folder.is_file():
         raise NotADirectoryError(f"{folder} is a file; the lessons need a folder")
     folder.mkdir(parents=True, exist_ok=True)

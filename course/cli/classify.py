@@ -13,6 +13,7 @@ from course.data.notices import notice
 from course.data.photos import SUFFIXES
 from course.inference import load
 from course.inference.prediction import are_probabilities, probabilities
+from course.paths import expanded
 from course.runtime.backend import init
 
 CHUNK = 10_000  # images that are floats at one time
@@ -82,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _model_and_images(words: list[str]) -> tuple[Path, list[Path]]:
     """A bundled model may be given by its name, and MODEL may be left out, or follow IMAGES."""
-    paths = sorted((Path(word).expanduser() for word in words), key=lambda x: not _is_onnx(x))
+    paths = sorted(map(expanded, words), key=lambda x: not _is_onnx(x))
     if not paths or (_holds_images(paths[0]) and not _is_onnx(paths[0])):
         paths.insert(0, bundled("resnet20.onnx"))
     model, *sources = paths

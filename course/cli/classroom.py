@@ -2,7 +2,8 @@
 
 import argparse
 import importlib.util
-from pathlib import Path
+
+from course.paths import expanded
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,9 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     init = actions.add_parser("init", help="make an nbgrader course from the lessons")
     grade = actions.add_parser("grade", help="mark the submissions; this runs students' code")
     for action in (init, grade):
-        action.add_argument(
-            "folder", metavar="DIR", type=lambda text: Path(text).expanduser(), help="the course"
-        )
+        action.add_argument("folder", metavar="DIR", type=expanded, help="the course")
     init.add_argument(
         "--lessons", type=int, nargs="+", default=(), metavar="N", help="only these (default: all)"
     )

@@ -1,10 +1,10 @@
 """`course notebooks`: write the student's copy of the lessons."""
 
 import argparse
-from pathlib import Path
 
 from course.classroom.handout import DEFAULT_FOLDER, write_notebooks
 from course.classroom.lessons import lesson_paths
+from course.paths import expanded
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "folder",
         nargs="?",
         default=DEFAULT_FOLDER,
-        type=lambda text: Path(text).expanduser(),
+        type=expanded,
         help="the work folder; files already in it are kept (default: %(default)s)",
     )
 

@@ -11,6 +11,7 @@ from course.data import bundled
 from course.inference import Program, load, profile, verify
 from course.inference.inspection import TOLERANCE
 from course.inference.limits import check_shape
+from course.paths import expanded
 from course.runtime.backend import init
 
 ACTIONS = {
@@ -105,6 +106,6 @@ def _read_input(argument: str, names: list[str]) -> tuple[str, Any]:
             f"{', '.join(map(repr, names)) or 'nothing'}"
         )
     try:
-        return name, np.lib.format.open_memmap(Path(file).expanduser(), mode="r")
+        return name, np.lib.format.open_memmap(expanded(file), mode="r")
     except ValueError:
         raise ValueError(f"{file} is cut short, or is not a .npy file of numbers") from None

@@ -5,8 +5,9 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import BinaryIO
+
+from course.paths import expanded
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     The bytes go to a draft in the same folder, because a rename within one file system is
     all or nothing: a reader sees the whole old file or the whole new one.
     """
-    target = Path(path).expanduser()
+    target = expanded(path)
     if target.exists() and not target.is_file():
         with target.open("wb") as file:  # a pipe or a device is written to, never replaced
             yield file

@@ -12,6 +12,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
+from course.paths import expanded
+
 CIFAR_CLASSES = (
     "airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck",
 )  # fmt: skip
@@ -42,7 +44,7 @@ def read_cifar(
     """
     if split not in SPLITS:
         raise ValueError(f"split was {split!r}; it must be 'test' or 'train'")
-    path = Path(path).expanduser()
+    path = expanded(path)
     if path.is_dir():
         batches = _read_folder(path, SPLITS[split])
     elif _is_gzip(path) or path.suffix.lower() == ".tar":  # some browsers gunzip as they save

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from course.paths import expanded
+
 CACHE_VARIABLE = "COURSE_DATA"
 TIMEOUT_SECONDS = 30
 
@@ -41,7 +43,7 @@ def download(
         raise ValueError(f"name was {name!r}; it must be one of {', '.join(SOURCES)}")
     source = SOURCES[name]
     folder = folder or os.environ.get(CACHE_VARIABLE) or pooch.os_cache("kernel-course")
-    path = Path(folder).expanduser() / source.url.rpartition("/")[2]
+    path = expanded(folder) / source.url.rpartition("/")[2]
 
     def fetch(url: str, draft: str, cache: object) -> None:
         pooch.HTTPDownloader(progressbar=progress, timeout=TIMEOUT_SECONDS)(url, draft, cache)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from course.data.cifar import IMAGE_SHAPE
 from course.data.notices import notice
+from course.paths import expanded
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,7 +29,7 @@ WHITE_16_BIT = 65535
 
 def find_photos(path: str | os.PathLike[str]) -> list[Path]:
     """Return the photos that `read_photos` reads for `path`: itself, or a folder's by name."""
-    path = Path(path).expanduser()
+    path = expanded(path)
     if not path.is_dir():
         return [path]
     files = sorted(file for file in path.iterdir() if file.is_file() and file.name[0] != ".")

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from course.data.atomic import atomic_write
+from course.paths import expanded
 
 FORMAT = "kernel-course-model"
 VERSION = 1
@@ -99,7 +100,7 @@ def write_model(
 
 def read_model(path: str | os.PathLike[str], model: str) -> SavedModel:
     """Open a file that `write_model` wrote for the class named `model`."""
-    path = Path(path).expanduser()
+    path = expanded(path)
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:

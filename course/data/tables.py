@@ -17,6 +17,7 @@ from course.data.delimited import fold, read_grid, tidy
 from course.data.labels import split_missing
 from course.data.notices import listed, notice
 from course.data.numerals import MARKS, MISSING_LABELS
+from course.paths import expanded
 
 DataFrame: TypeAlias = Any  # pandas is slow to import, and whoever has a DataFrame has done so
 
@@ -62,7 +63,7 @@ def read_table(
         raise TypeError(f"features was {features!r}; it must be a list of column names")
     if is_frame(path):
         return frame_table(path, target, features, decimal)
-    sheet = _file_sheet(Path(path).expanduser(), str(target), features, encoding)
+    sheet = _file_sheet(expanded(path), str(target), features, encoding)
     return _clean(sheet, decimal, chosen=features is not None)
 
 

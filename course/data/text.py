@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from course.data.unpacking import decoding, unpacked
+from course.paths import expanded
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Iterable[str]]
 
@@ -62,7 +63,7 @@ def read_corpus(source: Source, *, encoding: str = "utf-8") -> Corpus:
     A file is cut into words by `tokenise`, and each line is a sentence. Lists are not changed.
     """
     if isinstance(source, str | os.PathLike):
-        return _number(_file_chunks(Path(source).expanduser(), encoding), str(source))
+        return _number(_file_chunks(expanded(source), encoding), str(source))
     if not isinstance(source, Iterable):
         raise TypeError(f"the corpus is {source!r}, but must be a path or lists of words")
     return _number(_list_chunks(source), "the corpus")

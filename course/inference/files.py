@@ -10,6 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from course.inference.limits import UnsupportedError, check_memory, check_shape
+from course.paths import expanded
 from course.runtime.annotations import Array
 
 MOST_FILE_BYTES = 2**31  # protobuf's own limit
@@ -36,7 +37,7 @@ ELEMENT_TYPES = {
 
 
 def read_model(path: str | os.PathLike[str]) -> onnx.ModelProto:
-    path = Path(path).expanduser()
+    path = expanded(path)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     if path.is_dir():

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -13,6 +12,7 @@ import onnx.inliner
 from course.inference.files import Weights, element_dtype, read_model
 from course.inference.limits import UnsupportedError
 from course.inference.signature import Declared, Signature
+from course.paths import expanded
 from course.runtime.annotations import Array
 
 OLDEST_OPSET = 7
@@ -38,7 +38,7 @@ def open_model(source: str | os.PathLike[str] | onnx.ModelProto) -> tuple[onnx.M
     if isinstance(source, onnx.ModelProto):
         model, folder = source, None
     elif isinstance(source, str | os.PathLike):
-        model, folder = read_model(source), Path(source).expanduser().parent
+        model, folder = read_model(source), expanded(source).parent
     else:
         raise TypeError(
             f"model is of type {type(source).__name__}, but must be a path or an onnx.ModelProto"

@@ -7,13 +7,13 @@ import os
 import unicodedata
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from course.data.notices import notice
 from course.data.shipped import bundled
 from course.data.unpacking import decoding, only_file
+from course.paths import expanded
 from course.runtime.annotations import Array
 
 WORDS_CONSIDERED = 300_000  # the first, which are the commonest
@@ -98,7 +98,7 @@ def _records(
     name: str | os.PathLike[str], encoding: str, wanted: int
 ) -> Iterator[tuple[str, list[str]]]:
     """The place and the cells of each line that is not blank, a # comment or a : heading."""
-    path = Path(name).expanduser()
+    path = expanded(name)
     with (
         decoding(path, encoding),
         only_file(path) as file,

@@ -20,6 +20,7 @@ from course.data.atomic import atomic_write
 from course.data.notices import listed, notice
 from course.data.text import MOST_WORDS
 from course.data.unpacking import OPENERS, decoding, only_file
+from course.paths import expanded
 from course.runtime.annotations import Array
 
 MOST_DIMENSIONS = 1 << 16
@@ -47,7 +48,7 @@ def check_destination(path: Path) -> None:
 
 
 def write(name: str | os.PathLike[str], words: Sequence[str], matrix: Array, binary: bool) -> None:
-    check_destination(path := Path(name).expanduser())
+    check_destination(path := expanded(name))
     for word in words:
         if not word or UNWRITABLE.search(word) or len(word.encode()) > LONGEST_WORD:
             raise ValueError(
@@ -66,7 +67,7 @@ def write(name: str | os.PathLike[str], words: Sequence[str], matrix: Array, bin
 def read(
     name: str | os.PathLike[str], binary: bool | None, encoding: str
 ) -> tuple[list[str], Array]:
-    path = Path(name).expanduser()
+    path = expanded(name)
     with (
         decoding(path, encoding),
         only_file(path) as raw,
