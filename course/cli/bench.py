@@ -27,6 +27,8 @@ def run(args: argparse.Namespace) -> int:
     for path in filter(None, (args.json, args.plot)):
         if not path.parent.is_dir():  # found now, not after minutes of timing
             raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.is_dir():
+            raise IsADirectoryError(f"{path} is a folder, but must name a file")
     if args.show:
         results = bench.recorded().get(args.show) or bench.Results.load(args.show)
     else:

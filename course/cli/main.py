@@ -12,6 +12,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 import course
 
@@ -27,9 +28,14 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser("course", description="Machine learning from the kernels up.")
+    parser = _Parser("course", description="Machine learning from the kernels up.")
     parser.add_argument("--version", action="version", version=course.__version__)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
@@ -41,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 print(f"course {name}: {_broken_installation(error)}", file=sys.stderr)
                 return 1
             command.add_arguments(subparser)
+    if not words:
+        parser.error(f"name a command: {', '.join(COMMANDS)}")
     args = parser.parse_args(words)
 
     def say(message: object, *_where: object) -> None:
