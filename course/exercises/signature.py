@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import taichi as ti
-from taichi.lang.util import cook_dtype, to_taichi_type
+from taichi.lang.util import to_taichi_type
 from taichi.types.primitive_types import integer_types, real_types
 
 from course.exercises.arguments import Case
@@ -73,7 +73,9 @@ def _accepts(annotation: Any, value: Any) -> bool:
     if isinstance(value, np.ndarray):
         element = annotation.dtype  # a number's type, or a vector's or a matrix's, or None
         dtype, inner = getattr(element, "dtype", element), getattr(element, "ndim", 0)
-        right_dtype = dtype is None or cook_dtype(dtype) == to_taichi_type(value.dtype)
+        # Taichi takes neither Python's `float` nor NumPy's types for the dtype of a NumPy array.
+        wanted = to_taichi_type(value.dtype)
+        right_dtype = dtype is None or (isinstance(dtype, type(wanted)) and dtype == wanted)
         return right_dtype and annotation.ndim in (None, value.ndim - inner)
     if isinstance(annotation, ti.template):
         return True

@@ -26,6 +26,7 @@ from course.runtime.memory import Buffer
 Kernel = Callable[..., Any]
 Context = ti._lib.core.KernelLaunchContext
 
+ELEMENT_TYPES = (type(ti.f32), MatrixType, type(None))  # None stands for any
 MOST_QUEUED = 128  # Vulkan drivers have crashed on longer queues
 STORED_AS: dict[Any, np.dtype[Any]] = {
     np.dtype(ml_dtypes.bfloat16): np.dtype(np.uint16),
@@ -192,6 +193,11 @@ def _check_arguments(source: Any, arguments: Sequence[Any]) -> None:
             given = "a Tensor" if type(value) is View else f"of type {type(value).__name__}"
             needed = "a Tensor" if isinstance(kind, NdarrayType) else "a constant or a number"
             raise TypeError(f"{name}: {parameter.name} is {given}, but must be {needed}")
+        if isinstance(kind, NdarrayType) and not isinstance(kind.dtype, ELEMENT_TYPES):
+            raise TypeError(
+                f"{name}: {parameter.name} is annotated with the dtype {kind.dtype!r}, but it must "
+                "be one of Taichi's, as in ti.types.ndarray(ti.f32, 1)"
+            )
         if _element_shape(kind):  # Taichi checks the dtype only where an element is one number
             wanted = np.dtype(to_numpy_type(kind.dtype.dtype))
             if STORED_AS.get(value.dtype, value.dtype) != wanted:

@@ -150,6 +150,9 @@ def test_a_blank_func_is_not_attempted_but_a_leftover_stub_does_no_harm():
         "x: ti.template(), out: V",
         "x: ti.types.ndarray(ti.i32, 1), out: V",
         "x: ti.types.ndarray(ti.f32, 2), out: V",
+        "x: ti.types.ndarray(float, 1), out: V",
+        "x: ti.types.ndarray(np.float32, 1), out: V",
+        "x: ti.types.ndarray(1), out: V",
     ],
 )
 def test_a_wrong_signature(parameters):

@@ -63,6 +63,16 @@ def test_vector_elements_must_fit_at_every_launch(cpu):
         course.launch(quad_sums, empty((3, 2)), empty((3,)))
 
 
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_an_annotation_with_a_dtype_that_is_not_taichis(cpu, dtype):
+    @ti.kernel
+    def clear(x: ti.types.ndarray(dtype, 1)):
+        x[0] = 0
+
+    with pytest.raises(TypeError, match=r"clear: x is annotated .* one of Taichi's"):
+        course.launch(clear, empty((3,)))
+
+
 def test_a_copy_in_several_pieces(backend, monkeypatch):
     values = np.arange(1001, dtype=np.int16)
     whole = course.tensor(values)
