@@ -89,7 +89,8 @@ class WordVectors:
         king as woman is to `most_similar(["king", "woman"], "man")`.
         """
         topn = check_count("topn", topn, least=0)
-        terms = [(1, term) for term in _listed(positive)] + [(-1, t) for t in _listed(negative)]
+        terms = [(1, term) for term in _listed(positive, "positive")]
+        terms += [(-1, term) for term in _listed(negative, "negative")]
         if not terms:
             raise ValueError("positive and negative are both empty, but one must have a word")
         query = np.sum([sign * self._direction(term) for sign, term in terms], axis=0)
@@ -140,8 +141,10 @@ def unit_rows(vectors: Array) -> Array:
     return units
 
 
-def _listed(terms: Terms | None) -> list[str | Array]:
+def _listed(terms: Terms | None, name: str) -> list[str | Array]:
     if terms is None:
         return []
+    if not np.iterable(terms):
+        raise TypeError(f"{name} is {terms!r}, but must be a word, a vector or a list of them")
     is_vector = isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind not in "OU"
     return [terms] if isinstance(terms, str) or is_vector else list(terms)  # type: ignore[list-item]

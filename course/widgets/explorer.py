@@ -117,10 +117,6 @@ class Explorer:
             self._busy = busy
         self._say(self.caption)
 
-    def refit(self) -> None:
-        """Fit the margins again at the next redraw. Call this when labels have grown."""
-        self._fitted = []
-
     def progress(self, items: Collection[Item], label: str = "working") -> Iterator[Item]:
         """Loop over `items` with a progress bar."""
         self._bar.description, self._bar.value, self._bar.max = label, 0, max(len(items), 1)

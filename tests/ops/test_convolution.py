@@ -100,6 +100,7 @@ def test_an_infinite_pixel_stays_infinite(backend):
         ({"groups": 3}, ValueError, "must divide weight's 4 filters"),
         ({"groups": 2}, ValueError, "must be N × 6 × H × W"),
         ({"bias": [1, 2]}, ValueError, r"bias has shape \(2,\), but must have \(4,\)"),
+        ({"padding": "same"}, ValueError, "padding is 'same', but must be a number"),
         ({"padding": 2**20}, ValueError, "too many for a Tensor"),
     ],
 )

@@ -124,6 +124,11 @@ def test_bad_arguments(call, says):
         call()
 
 
+def test_a_count_in_the_place_of_negative_is_named():
+    with pytest.raises(TypeError, match="negative is 2, but must be a word"):
+        COMPASS.most_similar("east", 2)
+
+
 def test_changing_the_array_that_was_given_changes_no_answer():
     matrix = np.eye(2, dtype=np.float32)
     vectors = WordVectors("ab", matrix)

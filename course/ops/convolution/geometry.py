@@ -68,7 +68,7 @@ else:
 def _spread(value: Sizes, name: str, count: int, least: int) -> list[int]:
     """One number for all sides, or (y, x), or as many as `count`."""
     sizes = list(value) if isinstance(value, Sequence | np.ndarray) else [value]
-    if len(sizes) not in (1, 2, count):
+    if isinstance(value, str) or len(sizes) not in (1, 2, count):
         forms = "a number or (y, x)" + " or (top, left, bottom, right)" * (count == 4)
         raise ValueError(f"{name} is {value!r}, but must be {forms}")
     return [whole_number(size, name, least) for size in sizes] * (count // len(sizes))
