@@ -23,8 +23,7 @@ def batch(logits: Input, targets: Input) -> tuple[Tensor, Tensor]:
             f"targets has {len(wanted)} entries, but must have one for each of the {rows} rows "
             "of logits"
         )
-    if rows:  # an empty list has dtype float64
-        check_indices(wanted, "targets", classes)
+    check_indices(wanted, "targets", classes)
 
     if scores.dtype in HALVES:
         require_dtype(scores.dtype)

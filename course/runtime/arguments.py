@@ -65,10 +65,10 @@ def check_indices(indices: Tensor | Array, name: str, limit: int, least: int = 0
     In a recording the check is made before each `run`. Indices that the step itself computes
     escape it, so a kernel still clamps an index before it uses one.
     """
+    if indices.size == 0:  # an empty list has dtype float64
+        return
     if indices.dtype.kind not in "iu":
         raise TypeError(f"{name} has dtype {indices.dtype}, but must hold integers")
-    if indices.size == 0:
-        return
     if not isinstance(indices, Tensor):
         low, high = int(indices.min()), int(indices.max())
     elif is_recording():

@@ -33,6 +33,10 @@ def test_gather(backend, shape, index_shape, data):
     np.testing.assert_array_equal(gather(x, indices, axis), x.take(indices, axis))
 
 
+def test_an_empty_list_gathers_nothing(cpu):
+    assert gather(normal(3, 2), []).shape == (0, 2)
+
+
 def test_a_long_axis(backend):
     x = normal(300_001, 2)
     np.testing.assert_array_equal(permute(x, (1, 0)), x.T)
