@@ -7,17 +7,18 @@ from pathlib import Path
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-import course
 from course.classroom.lessons import Output
 
 MOST_CHARACTERS = 20_000
 
 
 def start(folder: str) -> None:
+    from course.runtime.backend import init  # the parent needs no Taichi
+
     os.chdir(folder)
     sys.path.insert(0, folder)
     os.environ.update(COURSE_THREADS="1", MPLBACKEND="agg", NBGRADER_EXECUTION="autograde")
-    course.init("cpu")  # as a lesson's first cell does, but grading runs only its definitions
+    init("cpu")  # as a lesson's first cell does, but grading runs only its definitions
     config = Config({"HistoryManager": {"hist_file": ":memory:"}})
     shell = InteractiveShell.instance(config=config, ipython_dir=str(Path(folder, ".ipython")))
     shell.showtraceback = lambda *_, **__: None  # type: ignore[method-assign]  # slow, and unseen
