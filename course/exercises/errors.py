@@ -18,6 +18,7 @@ CPP_OVERLOADS = re.compile(r"\w+\(\): (incompatible function arguments\.).*", re
 ADVICE = {  # words of Taichi's, and what to try; the first that match
     "is not defined": "Check the spelling. A variable made inside a loop or an `if` ends with it.",
     "indices must be integers": "`/` gives a float. Divide whole numbers with `//`.",
+    "Every argument of ndrange": "It takes whole numbers. `/` gives a float, so divide with `//`.",
     "has no len()": "The length of `x` is `x.shape[0]`.",
     "has no attribute 'size'": "The length of `x` is `x.shape[0]`.",
     "AnyArray": "A whole array is used where a number belongs. Pick one element, as in `x[i]`.",

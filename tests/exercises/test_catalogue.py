@@ -3,12 +3,13 @@
 import importlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import course
 from course.exercises.comparing import AnswerKey
 from course.runtime.swapping import SWAP_POINTS
-from tests.exercises.answers import answers, assert_verdict, solutions
+from tests.exercises.answers import answers, assert_verdict, solution, solutions
 
 NAMES = course.exercises.names()
 MISTAKES = {
@@ -52,3 +53,19 @@ def test_each_swap_point_is_an_exercise_with_the_same_parameters(name):
 @pytest.mark.parametrize("answer", answers(MISTAKES), ids=str)
 def test_the_verdict_holds_at_a_graders_seed(answer):
     assert_verdict(answer, seed=918_273_645)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_the_solution_is_right_on_a_gpu_too(backend, name):
+    """The checker runs only on the CPU, but students go on to launch what has passed."""
+    exercise = course.exercises.get(name)
+    if not backend.is_gpu or isinstance(exercise, course.exercises.HostExercise):
+        pytest.skip("this is for kernels on a GPU")
+    cases, kernel = exercise.draw(1)[0], solution(name)
+    key = AnswerKey(exercise, cases)
+    for number, case in enumerate(cases):
+        arguments = [course.tensor(v) if isinstance(v, np.ndarray) else v for v in case]
+        course.launch(kernel, *arguments)
+        results = tuple(v.numpy() if isinstance(v, course.Tensor) else v for v in arguments)
+        assert key.compare(number, results) is None

@@ -20,7 +20,7 @@ MISTAKES = {
             "race", {"thread * PER_THREAD + k": "thread + k", "= 2 * x[i]": "= out[i] + 2 * x[i]"}
         ),
         Wrong("cost", {ROUNDED_UP: "n"}, says="threads"),
-        Wrong("truncation", {ROUNDED_UP: "n / PER_THREAD"}),
+        Wrong("compile", {ROUNDED_UP: "n / PER_THREAD"}, says="divide with `//`"),
     ],
     "transpose": [
         Wrong("out-of-bounds", {"in out:": "in x:"}),

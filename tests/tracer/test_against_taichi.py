@@ -289,8 +289,26 @@ def test_shared_memory_matches_a_gpu(backend, name):
 
 
 @pytest.mark.filterwarnings("ignore:Casting range_for")
-def test_a_vectors_whole_shape_bounds_a_range(backend):
-    assert_same(kernel_from("for i in range(x.shape):\n    out[i] = x[i]"), normal(5), zeros(6))
+@pytest.mark.parametrize(
+    ("header", "refused"),
+    [
+        ("for i in range(x.shape[0] // 4):", True),
+        ("n = x.shape[0]\nm = (n + 3) // 4\nfor i in range(m):", True),
+        ("for i in range(x.shape):", True),
+        ("for i in ti.ndrange(x.shape[0] // 4):", False),
+        ("for i in range(x.shape[0] // 4 * 4):", False),
+        ("for i in range(k // 4):", False),
+    ],
+)
+def test_the_ranges_that_vulkan_refuses_get_a_warning(backend, header, refused):
+    kernel = kernel_from(f"{header}\n    out[i] = x[i]", "x: Array, out: Array, k: ti.i32")
+    arguments = normal(9), zeros(9), 9
+    assert [f.warning for f in course.trace(kernel, *arguments).findings] == [True] * refused
+    if refused and backend.name == "vulkan":
+        with pytest.raises(RuntimeError, match="ot supported"):
+            kernel(*arguments)
+    else:
+        assert_same(kernel, *arguments, allow=["unsupported"])
 
 
 def plain_sigmoid(z, gain=2):

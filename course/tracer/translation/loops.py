@@ -58,6 +58,14 @@ def for_loop(statements: "Statements", node: ast.For) -> None:
             body("serial loop")
         return
 
+    end = program.spell_out(ends[0][1]) if ends else ""
+    is_range = statements.expressions.is_call_of(range, node.iter)
+    if is_range and end.startswith("alu.floor_divide(") and "length(" in end:
+        program.warn(
+            "a parallel range() that ends at an array's length // something does not compile on "
+            "Vulkan",
+            "Write ti.ndrange(...) in place of range(...).",
+        )
     thread = program.fresh("thread")
     with program.block(f"def {thread}({parameters}):"):
         program.emit("yield from ()")  # a generator, even if it has no barrier
@@ -72,7 +80,10 @@ def _range(statements: "Statements", node: ast.expr) -> Range:
     if not (isinstance(node, ast.Call) and statements.expressions.is_call_of(range, node)):
         return range_of(statements.expressions.evaluate(node))
     match statements.expressions.each(node.args):
-        case [(length,)]:  # Taichi takes `range(x.shape)` for a vector
+        case [(length,)]:
+            statements.program.warn(
+                "a range() of a whole shape does not compile on Vulkan", "Write x.shape[0]."
+            )
             return Range([(0, length)])
         case [end]:
             return Range([(0, end)])

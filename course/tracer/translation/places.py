@@ -19,7 +19,6 @@ from course.tracer.translation.values import (
     Value,
     is_number_type,
     lift,
-    literal,
     matrix,
     squeeze,
 )
@@ -42,7 +41,9 @@ class Array:
     def shape(self) -> tuple[Any, ...]:
         """An ndarray's shape is passed in at the launch, so it is not a constant."""
         lengths = self.axes[: self.ndim]
-        return lengths if self.space == "shared" else tuple(literal(n, I32) for n in lengths)
+        if self.space == "shared":
+            return lengths
+        return tuple(Value(f"length({n})", I32) for n in lengths)
 
     @property
     def space(self) -> str:
@@ -191,6 +192,7 @@ def declare(program: Program, name: str, operand: Any) -> Any:
     if program.outermost:  # the threads of any later parallel loop share it
         data = np.zeros(value.shape, value.dtype)
         variable = Element(program, allocate(program, name, data, 0, "variable"))
+        program.first_values[variable.array.code] = program.spell_out(value.code)
     elif value.shape:
         array = Array(program.fresh(name), name, value.dtype, value.shape)
         program.emit(f"{array.code} = {_private_memory(name, value)}")

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import operator
+import re
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -31,12 +32,14 @@ class Program:
         self.outermost = True  # in no run-time `if` or loop: a `for` here is parallel
         self.in_thread = False
         self.loop_config: dict[str, Any] = {}  # for the next loop
+        self.first_values: dict[str, str] = {}  # the code of each variable outside the loops
         self._text = ["def kernel():"]
         self._depth = 1
         self._statements = 0
         self._numbers = itertools.count()
         self._objects: dict[str, Any] = {
             **TYPES,
+            "length": np.int32,  # of an array's axis
             "inf": np.inf,
             "nan": np.nan,
             "np": np,
@@ -54,6 +57,11 @@ class Program:
         name = self.fresh(name)
         self._objects[name] = thing
         return name
+
+    def spell_out(self, code: str) -> str:
+        """The code, with each variable from outside the loops replaced by its first value."""
+        read = r"(\w+)\.read\(\(\), \d+\)"
+        return re.sub(read, lambda found: self.first_values.get(found[1], "")[:1000], code)
 
     def instruction(self) -> int:
         """Number a load, a store or a barrier on the current line."""
