@@ -31,6 +31,18 @@ def _start(padded_weights: Vector, features: ti.i32, bias: Vector, steps: IntVec
 
 
 @ti.kernel
+def _report(losses: Vector, bias: Vector, weights: Vector, report: Vector):
+    """Side by side, as on Vulkan each read by the host takes as long as ten steps."""
+    for i in report:
+        if i < BURST:
+            report[i] = losses[i]
+        elif i == BURST:
+            report[i] = bias[0]
+        else:
+            report[i] = weights[i - BURST - 1]
+
+
+@ti.kernel
 def _replace_gradient(grad_weights: Vector, grad_bias: Vector, partials: Matrix):
     for row, column in partials:
         if column < grad_weights.shape[0]:
@@ -58,6 +70,7 @@ class Descent:
         self._losses, self._steps = empty((BURST,)), empty((1,), np.int32)
         launch(_start, padded_weights, features, self.bias, self._steps)
         self._bursts: dict[int, Array] = {}  # the losses so far, by the step that starts the burst
+        self._parameters = np.array([0, FIRST_WEIGHT], np.float32).repeat([1, features])
 
         version = _fastest_version(samples, features)
         inputs = x, y, self.weights
@@ -99,6 +112,10 @@ class Descent:
         if done := int(self._steps):
             self._collect(done)
 
+    def parameters(self) -> tuple[Array, Array]:
+        """The weights and the bias, on the host, after the last `run` or `recover`."""
+        return self._parameters[1:], self._parameters[:1]
+
     def losses(self) -> Array:
         """The loss before each step so far."""
         return np.concatenate([np.empty(0, np.float32), *self._bursts.values()])
@@ -108,5 +125,8 @@ class Descent:
 
     def _collect(self, done: int) -> Array:
         start = (done - 1) // BURST * BURST
-        self._bursts[start] = self._losses.numpy()[: done - start]
+        report = empty((BURST + len(self._parameters),))
+        launch(_report, self._losses, self.bias, self.weights, report)
+        losses, self._parameters = np.split(report.numpy(), [BURST])
+        self._bursts[start] = losses[: done - start].copy()
         return self._bursts[start]

@@ -72,13 +72,16 @@ def one_pass(
         weight, grad_weight, grad_bias, loss = 0.0, 0.0, 0.0, 0.0
         if feature < features:
             weight = weights[feature]
+        ahead = _load_column(x, block * tile_rows + team, teams, feature)
         for turn in range((tiles - block + blocks - 1) // blocks):
             first = (turn * blocks + block) * tile_rows
-            values = _load_column(x, first + team, teams, feature)
+            values = ahead
             label = y[ti.min(first + thread, samples - 1)]
             for k in ti.static(range(DEPTH)):
                 products[k * BLOCK + thread] = values[k] * weight
             ti.simt.block.sync()
+            if first + blocks * tile_rows < samples:  # the next tile arrives as we work on this
+                ahead = _load_column(x, first + blocks * tile_rows + team, teams, feature)
 
             residual = 0.0
             if thread < tile_rows and first + thread < samples:

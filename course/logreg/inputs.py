@@ -9,7 +9,7 @@ import taichi as ti
 from course.data.labels import as_labels, check_label_shape, encode_labels
 from course.data.notices import listed
 from course.data.supervised import as_features, check_feature_shape
-from course.runtime.annotations import Array, IntVector, Vector
+from course.runtime.annotations import Array, IntMatrix, Vector
 from course.runtime.arguments import FLOAT32, floats
 from course.runtime.dtypes import zeros
 from course.runtime.launch import launch
@@ -20,7 +20,7 @@ ZERO, ONE, FINITE, NOT_FINITE = KINDS = range(4)
 
 
 @ti.kernel
-def _survey(values: Vector, seen: IntVector):
+def _survey(values: Vector, seen: IntMatrix, row: ti.i32):
     """Threads race to set a flag, but all write the same value. Most only need to read it."""
     for i in values:
         value, kind = values[i], FINITE
@@ -28,14 +28,30 @@ def _survey(values: Vector, seen: IntVector):
             kind = NOT_FINITE
         elif value == 0 or value == 1:
             kind = ti.cast(value, ti.i32)
-        if not seen[kind]:
-            seen[kind] = 1
+        if not seen[row, kind]:
+            seen[row, kind] = 1
 
 
-def _kinds_in(values: Tensor) -> set[int]:
-    seen = zeros((len(KINDS),), np.int32)
-    launch(_survey, values.reshape(-1), seen)
-    return set(np.flatnonzero(seen.numpy()).tolist())
+def _kinds_in(*tensors: Tensor) -> list[set[int]]:
+    seen = zeros((len(tensors), len(KINDS)), np.int32)
+    for row, values in enumerate(tensors):
+        launch(_survey, values.reshape(-1), seen, row)
+    return [set(np.flatnonzero(flags).tolist()) for flags in seen.numpy()]
+
+
+def training_data(X: Any, y: Any) -> tuple[Tensor, Array, Tensor]:
+    """X as `device_features` returns it, and y as `device_labels` does."""
+    if isinstance(X, Tensor) and isinstance(y, Tensor) and X.size:
+        check_feature_shape(X.shape, None)
+        check_label_shape(y.shape, len(X))
+        x, targets = floats(X, "X"), floats(y, "y").reshape(-1)
+        in_x, in_y = _kinds_in(x, targets)  # one wait for the device, if all is well
+        if NOT_FINITE not in in_x and in_y == {ZERO, ONE} and x.shape[1] <= MOST_FEATURES:
+            return x, np.array([0, 1], y.dtype if y.dtype.kind in "biuf" else FLOAT32), targets
+    x = device_features(X)
+    if not len(x):
+        raise ValueError("X has no rows; training needs a sample of each class")
+    return x, *device_labels(y, len(x))
 
 
 def device_features(X: Any, width: int | None = None, names: Sequence[str] | None = None) -> Tensor:
@@ -45,7 +61,7 @@ def device_features(X: Any, width: int | None = None, names: Sequence[str] | Non
         check_size(X.size, FLOAT32)
     if isinstance(X, Tensor):
         x = floats(X, "X")
-        if NOT_FINITE in _kinds_in(x):
+        if NOT_FINITE in _kinds_in(x)[0]:
             as_features(X)  # raises, and says where
     else:
         x = tensor(as_features(X, width, names))
@@ -56,11 +72,6 @@ def device_features(X: Any, width: int | None = None, names: Sequence[str] | Non
 
 def device_labels(y: Any, samples: int) -> tuple[Array, Tensor]:
     """Return the two classes, and a float32 Tensor with 1 where y is the second of them."""
-    if isinstance(y, Tensor):
-        check_label_shape(y.shape, samples)
-        targets = floats(y, "y").reshape(-1)
-        if _kinds_in(targets) == {ZERO, ONE}:
-            return np.array([0, 1], y.dtype if y.dtype.kind in "biuf" else FLOAT32), targets
     classes, indices = encode_labels(as_labels(y, samples))
     if len(classes) > 2:
         raise ValueError(

@@ -12,7 +12,7 @@ from course.data.saved import read_model, write_model
 from course.data.supervised import check_count, check_rate, fitted, from_table
 from course.logreg import forward
 from course.logreg.descent import Descent
-from course.logreg.inputs import device_features, device_labels
+from course.logreg.inputs import device_features, training_data
 from course.runtime.annotations import Array
 from course.runtime.arguments import deliver
 from course.runtime.swapping import swapped
@@ -57,10 +57,7 @@ class LogisticRegression:
         """
         settings = self._settings()
         X, y, names = from_table(X, y)
-        x = device_features(X)
-        if not len(x):
-            raise ValueError("X has no rows; training needs a sample of each class")
-        classes, targets = device_labels(y, len(x))
+        x, classes, targets = training_data(X, y)
 
         descent = Descent(x, targets, settings["learning_rate"], settings["l2"])
         interrupted = False
@@ -70,7 +67,7 @@ class LogisticRegression:
             descent.recover()
             interrupted = True
 
-        weights, bias, losses = descent.weights.numpy(), descent.bias.numpy(), descent.losses()
+        (weights, bias), losses = descent.parameters(), descent.losses()
         if not all(np.isfinite(values).all() for values in (weights, bias, losses)):
             raise ValueError(
                 f"training diverged to infinity with learning_rate={self.learning_rate} and "

@@ -5,6 +5,7 @@ from typing import Any
 
 import taichi as ti
 
+from course.losses import summed
 from course.losses.arguments import batch
 from course.losses.results import store_gradient, store_loss
 from course.losses.versions import RUNGS, fastest
@@ -42,17 +43,19 @@ def cross_entropy(
     scale = _scale(reduction, rows)
     rung = cross_entropy.rung(fastest(classes) if version is None else version)
     result = output(out, (rows,) if reduction == "none" else (), apart_from=(logits, targets))
+    student = swapped("cross_entropy") if version is None else None
     if rows == 0:
         fill(result, math.nan if reduction == "mean" else 0)
-        return deliver(result, logits, targets, out=out)
-
-    losses = result if reduction == "none" else empty((rows,))
-    if version is None and (kernel := swapped("cross_entropy")):
-        _run_swapped(kernel, scores, wanted, losses, scale)
+    elif reduction != "none" and version is None and not student and summed.suits(rows, classes):
+        summed.total_loss(scores, wanted, result, scale)
     else:
-        rung.run(scores, wanted, losses, scale, store_loss)
-    if reduction != "none":
-        add_up(losses, out=result)
+        losses = result if reduction == "none" else empty((rows,))
+        if student:
+            _run_swapped(student, scores, wanted, losses, scale)
+        else:
+            rung.run(scores, wanted, losses, scale, store_loss)
+        if reduction != "none":
+            add_up(losses, out=result)
     return deliver(result, logits, targets, out=out)
 
 

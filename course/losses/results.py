@@ -1,6 +1,6 @@
 """From a row's summary to its loss or its gradient.
 
-Both functions take the same arguments, so that one kernel serves for either. `share` says which
+The two that store take the same arguments, so that one kernel serves for either. `share` says which
 columns are the calling thread's: (start, stop, stride).
 """
 
@@ -22,14 +22,19 @@ def has_no_softmax(best: ti.i32):
 
 
 @ti.func
+def row_loss(logits: Template, targets: Template, row, best, total, scale) -> ti.f32:
+    """log(total) + (top − the target's logit)."""
+    chosen = logit(logits, row, target_of(logits, targets, row))
+    # abs keeps the optimiser from adding the top to the logarithm, which would round it away.
+    loss = scale * (ti.log(total) + ti.abs(nearest_finite(best) - chosen))
+    loss = replace_if(rank(chosen) == -INFINITY, INFINITY, loss)
+    return replace_if(has_no_softmax(best), NAN, loss)
+
+
+@ti.func
 def store_loss(logits: Template, targets: Template, out: Template, row, share, best, total, scale):
-    """out[row] = log(total) + (top − the target's logit)."""
     if share[0] == 0:
-        chosen = logit(logits, row, target_of(logits, targets, row))
-        # abs keeps the optimiser from adding the top to the logarithm, which would round it away.
-        loss = scale * (ti.log(total) + ti.abs(nearest_finite(best) - chosen))
-        loss = replace_if(rank(chosen) == -INFINITY, INFINITY, loss)
-        out[row] = replace_if(has_no_softmax(best), NAN, loss)
+        out[row] = row_loss(logits, targets, row, best, total, scale)
 
 
 @ti.func

@@ -65,7 +65,7 @@ FORMULAS = {
     "mul_add": _exact(lambda a, b, c: a * b + c),
     "neg": Formula(np.negative, lambda x: -x, lambda x: 0 - x),
     "abs": Formula(np.abs, abs, lambda x: ti.select(x < 0, 0 - x, x)),
-    "div": Formula(_quotient, lambda a, b: a / b, maths.whole_quotient),
+    "div": Formula(_quotient, maths.quotient, maths.whole_quotient),
     "fmod": Formula(np.fmod, maths.float_remainder, _remainder),
     "mod": Formula(
         np.mod,

@@ -5,6 +5,7 @@ import math
 import taichi as ti
 
 from course.runtime.annotations import Template
+from course.runtime.backend import current
 
 NAN_BITS = 0x7FC00000
 INFINITY_BITS = 0x7F800000
@@ -43,6 +44,23 @@ def minimum(a: ti.f32, b: ti.f32) -> ti.f32:
 def ordered(holds: Template, a: ti.f32, b: ti.f32):
     """A comparison that is false for NaN."""
     return holds and not (ti.math.isnan(a) or ti.math.isnan(b))
+
+
+@ti.func
+def _upper_half(x: ti.f32) -> ti.f32:
+    """The first 12 bits of x. The product of two such numbers is exact."""
+    return from_bits(ti.bit_cast(x, ti.i32) & -0x1000)
+
+
+@ti.func
+def quotient(a: ti.f32, b: ti.f32) -> ti.f32:
+    """a / b. A GPU's own can be off in its last bit, which a `floor` or a `round` would show."""
+    result = a / b
+    if ti.static(current().is_gpu):
+        guess, b_upper = _upper_half(result), _upper_half(b)
+        better = guess + (a - guess * b_upper - guess * (b - b_upper)) / b
+        result = ti.select(ti.math.isnan(better) or ti.math.isinf(better), result, better)
+    return result
 
 
 @ti.func

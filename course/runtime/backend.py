@@ -1,5 +1,6 @@
 """Start Taichi on the chosen device, and keep track of the one session that is running."""
 
+import atexit
 import contextlib
 import gc
 import io
@@ -47,10 +48,18 @@ class Session:
     pool: Pool
     compiled: dict[Any, Any] = field(default_factory=dict)
     queued: int = 0  # launches since the last sync
+    this_thread: threading.local = field(default_factory=threading.local)
 
     @property
     def alive(self) -> bool:
         return self.runtime.prog is not None
+
+    def enter(self) -> None:
+        """CUDA lets a thread allocate, wait or shut down only after it has launched a kernel."""
+        if self.backend.name == "cuda" and self.alive and not hasattr(self.this_thread, "entered"):
+            with LOCK:
+                _warm_up()
+            self.this_thread.entered = True
 
     def sync(self) -> None:
         with LOCK:
@@ -87,7 +96,14 @@ def session() -> Session:
     elif not _session.alive:  # the user has called ti.init or ti.reset
         _start(_session.device, _session.backend)
     assert _session is not None
+    _session.enter()
     return _session
+
+
+@atexit.register
+def _enter_to_shut_down() -> None:
+    if _session is not None:
+        _session.enter()
 
 
 def current() -> Backend:
@@ -117,6 +133,7 @@ def _start(device: Device, backend: Backend) -> Backend:
         ours = _session if _session and _session.alive else None
         if ours and (ours.device, ours.backend) == (device, backend):
             return ours.backend
+        _enter_to_shut_down()
         if ours or not _started_by_user(device, backend):
             _restart_taichi(device, backend)
         _warm_up()  # other threads may launch only after this one has

@@ -143,6 +143,18 @@ def test_a_million_equal_losses_add_up_accurately(backend):
     assert cross_entropy(logits, targets, "sum") == pytest.approx(len(logits) * np.log(3), rel=1e-6)
 
 
+@pytest.mark.parametrize("shape", [(600_001, 3), (70_001, 37)])
+def test_the_total_of_a_large_batch_misses_no_row(backend, shape):
+    logits, targets = batch(*shape)
+    logits[-1, targets[-1]] = -1e5
+    expected = references.cross_entropy(logits, targets)
+    assert cross_entropy(logits, targets) == pytest.approx(expected, rel=1e-5)
+    logits[-1, targets[-1]] = -np.inf
+    assert cross_entropy(logits, targets) == np.inf
+    logits[7, 0] = np.nan
+    assert np.isnan(cross_entropy(logits, targets))
+
+
 @pytest.mark.parametrize("shape", [(1_000_003, 2), (3, 50_000), (2, 100_003)])
 def test_one_long_dimension(backend, shape):
     logits, targets = batch(*shape)

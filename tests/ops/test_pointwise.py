@@ -115,3 +115,11 @@ def test_bad_arguments(cpu):
     row = course.tensor(normal(2, 2))
     with pytest.raises(ValueError, match="in place"):
         elementwise("add", row, row.view((2,)), out=row)
+
+
+def test_a_quotient_that_is_whole_or_a_half_comes_out_exact(backend):
+    halves, divisors = np.arange(-200, 200, dtype=np.float32)[:, None] / 2, np.arange(1, 256.0)
+    quotients = elementwise("div", halves * divisors, divisors)
+    np.testing.assert_array_equal(quotients, np.broadcast_to(halves, quotients.shape))
+    extremes = elementwise("div", [1, -1, 1, np.inf], [0, 0, np.inf, 2.0])
+    assert extremes.tolist() == [np.inf, -np.inf, 0, np.inf]
