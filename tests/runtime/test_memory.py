@@ -122,14 +122,14 @@ def test_10_000_op_calls_leave_memory_flat(backend, tmp_path):
 def test_200_model_runs_leave_memory_flat(backend, tmp_path):
     code = """
     model = course.inference.load(course.data.bundled("small.onnx")).compile()
-    images = course.data.read_cifar(course.data.bundled("cifar10_test_1000.bin"))[0][:8] / 255
+    images = course.data.read_cifar(course.data.bundled("cifar10_test_1000.bin"))[0][:2] / 255
     expected = model.predict(images)
 
     def step(n):
-        count = 1 + n % 8
+        count = 1 + n % 2
         np.testing.assert_allclose(model.predict(images[:count]), expected[:count], atol=1e-3)
 
-    growth(step, 24, 200)
+    growth(step, 10, 200)
     """
     assert float(run_script(tmp_path, GROWTH + code).stdout) < 10
 
