@@ -86,7 +86,7 @@ class AnswerKey:
 def _common_factor(mismatch: Mismatch) -> float | None:
     """A sum taken for a mean, or a wrong sign, puts all the elements out by one factor."""
     wanted, found = mismatch.expected.astype(np.float64), mismatch.actual
-    if len(np.unique(wanted[wanted != 0])) < 2:
+    if len(np.unique(wanted[wanted != 0])) < 2 or not np.isfinite(found).all():
         return None
     largest = np.abs(wanted).argmax()
     factor = float(found.flat[largest] / wanted.flat[largest])

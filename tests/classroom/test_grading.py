@@ -1,4 +1,5 @@
 import csv
+import functools
 import re
 import shutil
 import signal
@@ -98,7 +99,8 @@ def test_an_interrupted_run_resumes_and_a_bad_answer_costs_only_itself(folder):
     hand_in(folder, FEW)
     command = [sys.executable, "-m", "course", "classroom", "grade", str(folder), "--jobs", "1"]
     first = folder / "autograded" / FEW[0].name / LESSON / f"{LESSON}.ipynb"
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job may ignore it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         while not first.exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
