@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from course.data.notices import notice
+from course.data.unpacking import OPENERS
 
 DELIMITERS = ",;\t|"
 MAX_BYTES = 1 << 30
@@ -45,6 +46,8 @@ def read_grid(path: Path, column: str, encoding: str) -> Grid:
     """Read the table in `path` whose header names `column`."""
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(f"{path} has {size:,} bytes; the limit for a table is {MAX_BYTES:,}")
+    if path.suffix.lower() in (".zip", *OPENERS):
+        raise ValueError(f"{path} is compressed; unpack it, and name the CSV file inside")
     try:
         with path.open(encoding=encoding) as file:
             lines = (line.lstrip(BYTE_ORDER_MARK).rstrip(" \n") + "\n" for line in file)

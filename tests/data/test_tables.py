@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import warnings
 
@@ -269,3 +270,9 @@ def test_a_dataframe_of_mixed_dtypes():
     assert "2 of 4 rows, which have missing values: row z, x" in str(caught[-1].message)
     assert {warning.filename for warning in caught} == {__file__}
     assert frame.equals(before)
+
+
+def test_a_compressed_table_is_refused_as_such(tmp_path):
+    (tmp_path / "table.csv.gz").write_bytes(gzip.compress(b"x,y\n1,a\n"))
+    with pytest.raises(ValueError, match="is compressed; unpack it"):
+        read_table(tmp_path / "table.csv.gz", "y")
