@@ -123,7 +123,8 @@ class DecisionBoundary(Explorer):
         with use(logreg_gradient=self._gradient):
             descent = Descent(tensor(x, np.float32), tensor(self._y), rate, l2=0.0)
         path = []
-        for _ in range(self._steps + 1):  # a step reports the loss from before it
+        steps = range(self._steps + 1)  # a step reports the loss from before it
+        for _ in self.progress(steps, "training"):
             path.append([*descent.weights.numpy(), float(descent.bias)])
             descent.run(1)
         if not (np.isfinite(path).all() and np.isfinite(descent.losses()).all()):
