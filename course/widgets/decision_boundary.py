@@ -125,7 +125,7 @@ class DecisionBoundary(Explorer):
         path = []
         steps = range(self._steps + 1)  # a step reports the loss from before it
         for _ in self.progress(steps, "training"):
-            path.append([*descent.weights.numpy(), float(descent.bias)])
+            path.append(np.concatenate(descent.parameters()))
             descent.run(1)
         if not (np.isfinite(path).all() and np.isfinite(descent.losses()).all()):
             raise ValueError("training overflowed: lower the rate, or standardise")
