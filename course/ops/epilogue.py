@@ -74,7 +74,7 @@ def finish_several(
     residual: Vector,
     relu: ti.i32,
 ):
-    """`finish` for a vector, in place. With no branch between them, a GPU overlaps the reads."""
+    """`finish` for a vector, in place. With no branch between them, the reads overlap."""
     if bias.shape[0] > 0:
         totals += ti.Vector([bias[channels[i]] for i in ti.static(range(totals.n))])
     if residual.shape[0] > 0:

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import taichi as ti
 
-from course.ops.epilogue import Epilogue, finish
-from course.runtime.annotations import Floats3, Matrix, Vector
+from course.ops.epilogue import Epilogue, finish_several
+from course.ops.neighbours import bounded, neighbours
+from course.runtime.annotations import Matrix, Vector
 from course.runtime.binding import long_tasks, simd
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor, empty
@@ -21,13 +22,13 @@ else:
     Panels = ti.types.ndarray(Strip, 2)
 
 
+@simd
 @ti.kernel
-def pack_panels(b: Matrix, panels: Floats3):
+def pack_panels(b: Vector, columns: ti.i32, panels: Panels):
     """Cut b into panels of WIDTH columns, each of which is then read from start to end."""
-    for panel, k in ti.ndrange(panels.shape[0], panels.shape[1]):
-        for lane in range(WIDTH):
-            column = ti.min(panel * WIDTH + lane, b.shape[1] - 1)
-            panels[panel, k, lane] = b[k, column]
+    for panel, k in panels:
+        first = panel * WIDTH
+        panels[panel, k] = neighbours(b, k * columns + first, columns - first, WIDTH)
 
 
 @long_tasks
@@ -36,33 +37,33 @@ def pack_panels(b: Matrix, panels: Floats3):
 def register_block(
     a: Vector, panels: Panels, out: Matrix, bias: Vector, residual: Vector, relu: ti.i32
 ):
-    rows, columns, inner = out.shape[0], out.shape[1], panels.shape[1]
-    task_rows = ROWS * BLOCKS_A_TASK
+    each, task_rows = ti.static(range(ROWS), ROWS * BLOCKS_A_TASK)
     ti.loop_config(block_dim=1)
-    for task, panel in ti.ndrange((rows + task_rows - 1) // task_rows, panels.shape[0]):
+    for task, panel in ti.ndrange((out.shape[0] + task_rows - 1) // task_rows, panels.shape[0]):
+        rows, columns, inner = out.shape[0], out.shape[1], bounded(panels.shape[1])
         height = ti.min(task_rows, rows - task * task_rows)
         for block in range((height + ROWS - 1) // ROWS):
             top = task * task_rows + block * ROWS
-            starts = [ti.min(top + r, rows - 1) * inner for r in ti.static(range(ROWS))]
-            sums = [Strip(0) for _ in ti.static(range(ROWS))]
+            lines = [ti.min(top + r, rows - 1) for r in each]  # the last may repeat
+            starts = [bounded(lines[r] * inner) for r in each]
+            sums = [Strip(0) for _ in each]
             for k in range(inner):
                 strip = panels[panel, k]
-                for r in ti.static(range(ROWS)):
+                for r in ti.static(each):
                     sums[r] += a[starts[r] + k] * strip
-            for r in ti.static(range(ROWS)):
-                if top + r < rows:
-                    done = sums[r]  # indexed by a variable, so it leaves the registers
-                    for lane in range(ti.min(WIDTH, columns - panel * WIDTH)):
-                        column = panel * WIDTH + lane
-                        index = (top + r) * columns + column
-                        out[top + r, column] = finish(
-                            done[lane], column, index, bias, residual, relu
-                        )
+            done = [sums[r] + 0.0 for r in each]  # copies, as `lane` takes them out of registers
+            for lane in range(ti.min(WIDTH, columns - panel * WIDTH)):
+                column = panel * WIDTH + lane
+                totals = ti.Vector([done[r][lane] for r in each])
+                indices = [lines[r] * columns + column for r in each]
+                finish_several(totals, [column] * ROWS, indices, bias, residual, relu)
+                for r in ti.static(each):
+                    out[lines[r], column] = totals[r]
 
 
 def multiply(a: Tensor, b: Tensor, out: Tensor, epilogue: Epilogue) -> None:
     """A thread keeps 6 × 16 sums in SIMD registers, and streams a packed panel of b past them."""
     inner, columns = b.shape
     panels = empty((-(-columns // WIDTH), inner, WIDTH))
-    launch(pack_panels, b, panels)
+    launch(pack_panels, b.reshape(-1), columns, panels)
     launch(register_block, a.reshape(-1), panels, out, *epilogue.arguments(out))
