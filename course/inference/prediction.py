@@ -27,10 +27,10 @@ from course.runtime.tensor import Tensor, empty, tensor
 if TYPE_CHECKING:
     from course.inference.compiled import Compiled
 
-# The bytes of one batch's buffers. A GPU needs thousands of images to keep its threads busy, and a
-# CPU is fastest while a layer's input and output stay in its cache.
+# The bytes of one batch's buffers. A GPU needs thousands of images to keep its threads busy. CPU
+# threads sleep between kernels, and in one of a few milliseconds they may all wake on one core.
 GPU_BATCH_BYTES = 512 << 20
-CPU_BATCH_BYTES = 4 << 20
+CPU_BATCH_BYTES = 16 << 20
 LARGEST_BATCH = 4096
 
 

@@ -8,30 +8,31 @@ import numpy as np
 import taichi as ti
 
 from course.ops.convolution.geometry import Layout, LayoutStruct, Window, WindowStruct
-from course.ops.epilogue import Epilogue, finish
-from course.ops.padding import pad_zeros
-from course.ops.products.cpu_blocks import WIDTH, Panels, Strip
+from course.ops.epilogue import Epilogue, finish_several
+from course.ops.neighbours import bounded
+from course.ops.padding import pad_to_quads
+from course.ops.products.cpu_blocks import ROWS, WIDTH, Panels, Strip
 from course.runtime.annotations import IntVector, Vector
 from course.runtime.binding import long_tasks, simd
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor, empty
 
-PIXELS = 4  # a block is PIXELS × WIDTH outputs; each pixel's address takes a register too
+PIXELS = ROWS  # a block is PIXELS × WIDTH outputs
 BLOCKS_A_TASK = 16
 
 
 @ti.kernel
-def list_offsets(offsets: IntVector, n: LayoutStruct, w: WindowStruct):
+def list_offsets(offsets: IntVector, first: ti.i32, n: LayoutStruct, w: WindowStruct):
     ti.loop_config(serialize=True)
     for c, u, v in ti.ndrange(n.group_inputs, n.filter_height, n.filter_width):
         k = (c * n.filter_height + u) * n.filter_width + v
-        offsets[k] = (c * n.height + u * w.dilation_y) * n.width + v * w.dilation_x
+        offsets[k] = first + (c * n.height + u * w.dilation_y) * n.width + v * w.dilation_x
 
 
 @ti.func
 def corner(plane: ti.i32, pixel: ti.i32, n: LayoutStruct, w: WindowStruct) -> ti.i32:
     row, column = ti.raw_div(pixel, n.out_width), ti.raw_mod(pixel, n.out_width)
-    return (plane * n.height + row * w.stride_y) * n.width + column * w.stride_x
+    return bounded((plane * n.height + row * w.stride_y) * n.width + column * w.stride_x)
 
 
 @long_tasks
@@ -48,40 +49,41 @@ def register_block(
     residual: Vector,
     relu: ti.i32,
 ):
-    pixels, task_pixels = n.out_height * n.out_width, PIXELS * BLOCKS_A_TASK
-    tasks = (pixels + task_pixels - 1) // task_pixels
+    each, task_pixels = ti.static(range(PIXELS), PIXELS * BLOCKS_A_TASK)
+    tasks = (n.out_height * n.out_width + task_pixels - 1) // task_pixels
     ti.loop_config(block_dim=1)
     for image, task, panel in ti.ndrange(n.images, tasks, panels.shape[0]):
-        group_panels = panels.shape[0] // n.groups
+        pixels, group_panels = n.out_height * n.out_width, panels.shape[0] // n.groups
         group, first_output = panel // group_panels, panel % group_panels * WIDTH
         plane = (image * n.groups + group) * n.group_inputs
+        first_channel = group * n.group_outputs + first_output
+        image_start = image * n.groups * n.group_outputs * pixels
         count = ti.min(task_pixels, pixels - task * task_pixels)
         for block in range((count + PIXELS - 1) // PIXELS):
             first = task * task_pixels + block * PIXELS
-            corners = [
-                corner(plane, ti.min(first + p, pixels - 1), n, w) for p in ti.static(range(PIXELS))
-            ]
-            sums = [Strip(0) for _ in ti.static(range(PIXELS))]
+            places = [ti.min(first + p, pixels - 1) for p in each]  # the last may repeat
+            corners = [corner(plane, places[p], n, w) for p in each]
+            sums = [Strip(0) for _ in each]
             for k in range(offsets.shape[0]):
-                strip, offset = panels[panel, k], offsets[k]
-                for p in ti.static(range(PIXELS)):
+                strip, offset = panels[panel, k], bounded(offsets[k])
+                for p in ti.static(each):
                     sums[p] += x[corners[p] + offset] * strip
-            done = [sums[p] + 0.0 for p in ti.static(range(PIXELS))]
+            done = [sums[p] + 0.0 for p in each]  # copies, as `lane` takes them out of registers
             for lane in range(ti.min(WIDTH, n.group_outputs - first_output)):
-                channel = group * n.group_outputs + first_output + lane
-                start = (image * n.groups * n.group_outputs + channel) * pixels + first
-                for p in ti.static(range(PIXELS)):
-                    if first + p < pixels:
-                        index = start + p
-                        out[index] = finish(done[p][lane], channel, index, bias, residual, relu)
+                channel = first_channel + lane
+                totals = ti.Vector([done[p][lane] for p in each])
+                indices = [image_start + channel * pixels + places[p] for p in each]
+                finish_several(totals, [channel] * PIXELS, indices, bias, residual, relu)
+                for p in ti.static(each):
+                    out[indices[p]] = totals[p]
 
 
 def convolve(
     x: Tensor, panels: Tensor, out: Tensor, layout: Layout, window: Window, epilogue: Epilogue
 ) -> None:
-    padded = pad_zeros(x, window.top, window.left, window.bottom, window.right)
+    padded, spare = pad_to_quads(x, window.top, window.left, window.bottom, window.right)
     layout = layout._replace(height=padded.shape[2], width=padded.shape[3])
     offsets = empty((panels.shape[1],), np.int32)
-    launch(list_offsets, offsets, layout, window)
+    launch(list_offsets, offsets, spare, layout, window)
     arrays = padded.reshape(-1), panels, offsets, out.reshape(-1)
     launch(register_block, *arrays, layout, window, *epilogue.arguments(out))
