@@ -22,7 +22,8 @@ Source: TypeAlias = str | os.PathLike[str] | Iterable[Iterable[str]]
 
 BREAK = -1  # the token that ends a sentence
 FULL_STOP = "\0"  # stands for a break among words, none of which can hold it
-CHUNK = 1 << 18  # characters read, or tokens renumbered, at a time
+CHUNK = 1 << 14  # characters or tokens at a time: so few that their words stay in the cache
+LONGEST_RUN = 1 << 18  # of characters without a space
 MOST_TOKENS = 2**32
 MOST_WORDS = 2**25  # different ones
 
@@ -116,8 +117,8 @@ def _whole_words(file: IO[str], path: Path) -> Iterator[str]:
         if "\0" in text:
             raise UnicodeError
         cut = max(map(text.rfind, " \t\n,。")) + 1
-        if not cut and len(text) == CHUNK:
-            raise ValueError(f"{path} has {CHUNK:,} characters in a row without a space")
+        if not cut and len(rest) + len(text) > LONGEST_RUN + CHUNK:
+            raise ValueError(f"{path} has over {LONGEST_RUN:,} characters in a row without a space")
         yield rest + text[:cut] if cut else ""
         rest = text[cut:] if cut else rest + text
     yield rest + "\n"
