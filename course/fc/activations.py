@@ -8,7 +8,8 @@ import numpy as np
 import taichi as ti
 
 from course.fc.packing import LEVELS, padded_width
-from course.losses.ranks import INFINITY, MAGNITUDE, NAN, rank, replace_if
+from course.losses.ranks import INFINITY, MAGNITUDE, NAN, replace_if
+from course.ops.epilogue import rectified
 from course.runtime.annotations import AnyMatrix, AnyVector, IntVector, Matrix, Vector
 from course.runtime.backend import current
 from course.runtime.dtypes import load_float, store_float, zeros
@@ -87,8 +88,7 @@ def quantise(x: Tensor, peak: Tensor) -> Tensor:
 
 @ti.func
 def _activate(value: ti.f32, relu: ti.i32) -> ti.f32:
-    """Compared by rank, so that a NaN stays one."""
-    return replace_if(relu and rank(value) < 0, 0, value)
+    return ti.select(relu != 0, rectified(value), value)
 
 
 @ti.kernel
