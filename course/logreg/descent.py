@@ -1,5 +1,6 @@
 """Gradient descent on the device: one step is recorded, and then replayed."""
 
+import array
 from types import ModuleType
 
 import numpy as np
@@ -8,8 +9,8 @@ import taichi as ti
 from course.logreg import fused_cpu, fused_gpu, two_passes
 from course.logreg.forward import dot_pieces
 from course.logreg.partials import BIAS_FROM_END, fold
-from course.logreg.update import BURST, update, whole_step
-from course.runtime.annotations import Array, IntVector, Matrix, Vector
+from course.logreg.update import BIAS, BURST, COUNT, LAP, LEDGER_SIZE, LOSSES, update, whole_step
+from course.runtime.annotations import Array, Matrix, Vector
 from course.runtime.arguments import FLOAT32
 from course.runtime.backend import current
 from course.runtime.binding import Kernel
@@ -23,23 +24,21 @@ FIRST_WEIGHT = 0.001
 
 
 @ti.kernel
-def _start(padded_weights: Vector, features: ti.i32, bias: Vector, steps: IntVector):
+def _start(padded_weights: Vector, features: ti.i32, ledger: Vector):
     for i in padded_weights:
         padded_weights[i] = FIRST_WEIGHT if i < features else 0.0
         if i == 0:
-            bias[0], steps[0] = 0.0, 0
+            ledger[BIAS], ledger[COUNT] = 0.0, 0.0
 
 
 @ti.kernel
-def _report(losses: Vector, bias: Vector, weights: Vector, report: Vector):
+def _report(ledger: Vector, weights: Vector, report: Vector):
     """Side by side, as on Vulkan each read by the host takes as long as ten steps."""
     for i in report:
-        if i < BURST:
-            report[i] = losses[i]
-        elif i == BURST:
-            report[i] = bias[0]
+        if i < LEDGER_SIZE:
+            report[i] = ledger[i]
         else:
-            report[i] = weights[i - BURST - 1]
+            report[i] = weights[i - LEDGER_SIZE]
 
 
 @ti.kernel
@@ -66,21 +65,18 @@ class Descent:
     def __init__(self, x: Tensor, y: Tensor, rate: float, l2: float) -> None:
         samples, features = x.shape
         padded_weights = empty((fused_cpu.padded_width(features),))
-        self.weights, self.bias = padded_weights.view((features,)), empty((1,))
-        self._losses, self._steps = empty((BURST,)), empty((1,), np.int32)
-        launch(_start, padded_weights, features, self.bias, self._steps)
-        self._bursts: dict[int, Array] = {}  # the losses so far, by the step that starts the burst
-        self._parameters = np.array([0, FIRST_WEIGHT], np.float32).repeat([1, features])
+        self._ledger = empty((LEDGER_SIZE,))
+        self.weights, self.bias = padded_weights.view((features,)), self._ledger.view((1,))
+        launch(_start, padded_weights, features, self._ledger)
+        self._losses = array.array("f")
+        self._parameters = np.full(features, FIRST_WEIGHT, np.float32), np.zeros(1, np.float32)
 
         version = _fastest_version(samples, features)
         inputs = x, y, self.weights
         if version is fused_cpu:
             inputs = fused_cpu.pad(x), y, padded_weights
-        squares, student = empty((1, 0)), swapped("logreg_gradient")
+        state, student = (self.weights, self._ledger, rate, l2), swapped("logreg_gradient")
         with record() as self._step:
-            if l2:
-                squares = dot_pieces(self.weights.reshape(1, -1), self.weights)
-            state = squares, self.weights, self.bias, self._losses, self._steps, rate, l2
             if version is fused_gpu and not student:
                 partials, team_size = fused_gpu.prepare(x)
                 launch(whole_step, x, y, partials, team_size, *state)
@@ -88,7 +84,9 @@ class Descent:
                 partials = fold(version.gradient(*inputs, self.bias))
                 if student:
                     self._swap_in(student, x, y, partials)
-                launch(update, partials, *state)
+                row = self.weights.reshape(1, -1)
+                squares = dot_pieces(row, self.weights) if l2 else empty((1, 0))
+                launch(update, partials, squares, *state)
 
     def _swap_in(self, kernel: Kernel, x: Tensor, y: Tensor, partials: Tensor) -> None:
         """Take the gradient from the student. The loss that judges it is still the library's."""
@@ -98,35 +96,27 @@ class Descent:
 
     def run(self, steps: int) -> None:
         """Take more steps, but stop soon after the loss overflows."""
-        done = self._steps_collected()
-        goal = done + steps
-        while done < goal:
-            count = min(goal - done, BURST - done % BURST)
-            self._step.run(times=count)
-            done += count
-            if not np.isfinite(self._collect(done)).all():
+        goal = len(self._losses) + steps
+        while (done := len(self._losses)) < goal:
+            self._step.run(times=min(goal - done, BURST - done % BURST))
+            if not np.isfinite(self.collect()).all():
                 return
 
-    def recover(self) -> None:
-        """After an interrupt, catch up with the steps that the device did finish."""
-        if done := int(self._steps):
-            self._collect(done)
+    def collect(self) -> Array:
+        """Catch up with the steps that the device has finished. Return the new losses."""
+        report = empty((LEDGER_SIZE + len(self.weights),))
+        launch(_report, self._ledger, self.weights, report)
+        ledger, weights = np.split(report.numpy(), [LEDGER_SIZE])
+        self._parameters = weights, ledger[[BIAS]]
+        done = len(self._losses)
+        first, count = LOSSES + done % BURST, (int(ledger[COUNT]) - done) % LAP
+        self._losses.frombytes(ledger[first : first + count].tobytes())
+        return ledger[first : first + count]
 
     def parameters(self) -> tuple[Array, Array]:
-        """The weights and the bias, on the host, after the last `run` or `recover`."""
-        return self._parameters[1:], self._parameters[:1]
+        """The weights and the bias, on the host, after the last `run` or `collect`."""
+        return self._parameters
 
     def losses(self) -> Array:
         """The loss before each step so far."""
-        return np.concatenate([np.empty(0, np.float32), *self._bursts.values()])
-
-    def _steps_collected(self) -> int:
-        return sum(map(len, self._bursts.values()))
-
-    def _collect(self, done: int) -> Array:
-        start = (done - 1) // BURST * BURST
-        report = empty((BURST + len(self._parameters),))
-        launch(_report, self._losses, self.bias, self.weights, report)
-        losses, self._parameters = np.split(report.numpy(), [BURST])
-        self._bursts[start] = losses[: done - start].copy()
-        return self._bursts[start]
+        return np.array(self._losses, np.float32)

@@ -53,9 +53,15 @@ def _add_up_teams(sums: Template, thread: ti.i32, team_size: ti.i32):
 
 @ti.func
 def one_pass(
-    x: Matrix, y: Vector, weights: Vector, bias: Vector, partials: Matrix, team_size: Template
+    x: Matrix,
+    y: Vector,
+    weights: Vector,
+    bias: Vector,
+    partials: Matrix,
+    team_size: Template,
+    l2: Template,
 ):
-    """A parallel loop, so call it from the top level of a kernel."""
+    """A parallel loop, so call it from the top level of a kernel. Only the loss includes `l2`."""
     ti.loop_config(block_dim=BLOCK)
     for index in range(MOST_ROWS * BLOCK):  # a bound read from an argument would cost a launch
         if index >= partials.shape[0] * BLOCK:
@@ -95,9 +101,10 @@ def one_pass(
             for k in ti.static(range(DEPTH)):
                 grad_weight += values[k] * residuals[k * teams + team]
 
+        penalty = ti.select(l2 > 0 and index < features, l2 / 2 * weight * weight, 0.0)
         products[thread] = grad_weight / samples
         products[BLOCK + thread] = grad_bias / samples
-        products[2 * BLOCK + thread] = loss / samples
+        products[2 * BLOCK + thread] = loss / samples + penalty
         _add_up_teams(products, thread, team_size)
         if thread < features:
             partials[block, thread] = products[thread]
@@ -111,7 +118,7 @@ def one_pass(
 def _gradient(
     x: Matrix, y: Vector, weights: Vector, bias: Vector, partials: Matrix, team_size: ti.i32
 ):
-    one_pass(x, y, weights, bias, partials, team_size)
+    one_pass(x, y, weights, bias, partials, team_size, 0.0)
 
 
 def prepare(x: Tensor) -> tuple[Tensor, int]:

@@ -64,7 +64,7 @@ class LogisticRegression:
         try:
             descent.run(settings["iterations"])
         except KeyboardInterrupt:
-            descent.recover()
+            descent.collect()
             interrupted = True
 
         (weights, bias), losses = descent.parameters(), descent.losses()

@@ -1,4 +1,8 @@
-"""Move the weights down a gradient that is given as partials, and note the loss."""
+"""Move the weights down a gradient that is given as partials, and note the loss.
+
+The `ledger` is one vector that holds the bias, a count of the steps, and the latest losses. On
+CUDA the host takes as long over a launch as the device over a step, and each array adds to that.
+"""
 
 import taichi as ti
 
@@ -12,9 +16,12 @@ from course.logreg.partials import (
     column_sum,
 )
 from course.ops.blocks import BLOCK, by_tree
-from course.runtime.annotations import IntVector, Matrix, Vector
+from course.runtime.annotations import Matrix, Vector
 
 BURST = 128  # steps between visits to the host, which is when their losses are collected
+LAP = 2 * BURST  # the count starts again here, as a float cannot count far
+BIAS, COUNT, LOSSES = range(3)  # places in the ledger; at 0, it can be given to a kernel as `bias`
+LEDGER_SIZE = LOSSES + BURST
 
 
 @ti.func
@@ -22,11 +29,8 @@ def _apply(
     total: ti.f32,
     column: ti.i32,
     columns: ti.i32,
-    squares: Matrix,
     weights: Vector,
-    bias: Vector,
-    losses: Vector,
-    steps: IntVector,
+    ledger: Vector,
     rate: ti.f32,
     l2: ti.f32,
 ):
@@ -34,27 +38,23 @@ def _apply(
     if column < weights.shape[0]:
         weights[column] = weights[column] - rate * (total + l2 * weights[column])
     elif column == columns - BIAS_FROM_END:
-        bias[0] = bias[0] - rate * total
+        ledger[BIAS] = ledger[BIAS] - rate * total
     elif column == columns - LOSS_FROM_END:
-        losses[steps[0] % BURST] = total + l2 / 2 * row_sum(squares, 0)
-        steps[0] = steps[0] + 1
+        count = ti.cast(ledger[COUNT], ti.i32)
+        ledger[LOSSES + count % BURST] = total
+        ledger[COUNT] = (count + 1) % LAP
 
 
 @ti.kernel
 def update(
-    partials: Matrix,
-    squares: Matrix,
-    weights: Vector,
-    bias: Vector,
-    losses: Vector,
-    steps: IntVector,
-    rate: ti.f32,
-    l2: ti.f32,
+    partials: Matrix, squares: Matrix, weights: Vector, ledger: Vector, rate: ti.f32, l2: ti.f32
 ):
-    """One thread to a column of folded partials."""
+    """One thread to a column of folded partials. The row of `squares` adds up to |weights|²."""
     for column in range(partials.shape[1]):
         total = column_sum(partials, 0, column)
-        _apply(total, column, partials.shape[1], squares, weights, bias, losses, steps, rate, l2)
+        if column == partials.shape[1] - LOSS_FROM_END:
+            total += l2 / 2 * row_sum(squares, 0)
+        _apply(total, column, partials.shape[1], weights, ledger, rate, l2)
 
 
 @ti.kernel
@@ -63,16 +63,13 @@ def whole_step(
     y: Vector,
     partials: Matrix,
     team_size: ti.i32,
-    squares: Matrix,
     weights: Vector,
-    bias: Vector,
-    losses: Vector,
-    steps: IntVector,
+    ledger: Vector,
     rate: ti.f32,
     l2: ti.f32,
 ):
-    """The gradient, then a block to a column. On a GPU, a launch takes as long as all of it."""
-    one_pass(x, y, weights, bias, partials, team_size)
+    """The gradient, then a block to a column, in one launch."""
+    one_pass(x, y, weights, ledger, partials, team_size, l2)
     ti.loop_config(block_dim=BLOCK)
     for index in range((MOST_FEATURES + EXTRA_COLUMNS) * BLOCK):
         scratch = ti.simt.block.SharedArray((BLOCK,), ti.f32)
@@ -85,4 +82,4 @@ def whole_step(
                 total += ti.select(row < rows, partials[ti.min(row, rows - 1), column], 0.0)
             total = by_tree(total, scratch, lane, "sum")
             if lane == 0:
-                _apply(total, column, columns, squares, weights, bias, losses, steps, rate, l2)
+                _apply(total, column, columns, weights, ledger, rate, l2)
