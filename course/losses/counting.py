@@ -7,7 +7,8 @@ import numpy as np
 import taichi as ti
 
 from course.losses.arguments import batch
-from course.losses.ranks import INFINITY, logit, rank, target_of
+from course.losses.reading import logit, target_of
+from course.ops.ranks import INFINITY, rank
 from course.runtime.annotations import AnyMatrix, Array, IntVector, Template, Vector
 from course.runtime.arguments import Input, deliver, floats, output
 from course.runtime.backend import current

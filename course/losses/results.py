@@ -6,8 +6,9 @@ columns are the calling thread's: (start, stop, stride).
 
 import taichi as ti
 
-from course.losses.exponential import builtin_exp, polynomial_exp
-from course.losses.ranks import INFINITY, NAN, logit, nearest_finite, rank, replace_if, target_of
+from course.losses.reading import logit, target_of
+from course.ops.exponential import builtin_exp, polynomial_exp
+from course.ops.ranks import INFINITY, NAN, nearest_finite, rank, replace_if
 from course.runtime.annotations import Template
 from course.runtime.backend import current
 from course.runtime.dtypes import store_float

@@ -6,8 +6,9 @@ so nothing overflows. `top` travels as its rank, which also tells whether the ro
 
 import taichi as ti
 
-from course.losses.exponential import builtin_exp, polynomial_exp
-from course.losses.ranks import INFINITY, logit, nearest_finite, rank
+from course.losses.reading import logit
+from course.ops.exponential import builtin_exp, polynomial_exp
+from course.ops.ranks import INFINITY, nearest_finite, rank
 from course.ops.subgroup import HALVINGS, WHOLE_WARP, subgroup_sum
 from course.runtime.annotations import Template
 from course.runtime.backend import current

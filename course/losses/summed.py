@@ -6,11 +6,11 @@ running total of its rows' losses, which are never stored, and the same kernel a
 
 import taichi as ti
 
-from course.losses.exponential import builtin_exp
 from course.losses.results import row_loss
 from course.losses.summaries import in_one_pass, in_two_passes
 from course.losses.versions import NARROW, PIECE
 from course.ops.blocks import BLOCK, by_subgroups
+from course.ops.exponential import builtin_exp
 from course.ops.subgroup import WARP, subgroup_size
 from course.runtime.annotations import AnyMatrix, IntVector, Template, Vector
 from course.runtime.backend import current

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import taichi as ti
 
-from course.losses.exponential import builtin_exp
-from course.losses.ranks import INFINITY
 from course.losses.summaries import ABREAST, abreast, in_two_passes, rescaled, summarise
 from course.losses.teams import FEWEST_LANES, TEAM_BLOCK, subgroup_launches
+from course.ops.exponential import builtin_exp
+from course.ops.ranks import INFINITY
 from course.ops.subgroup import WARP, subgroup_size
 from course.runtime.annotations import AnyMatrix, IntMatrix, IntVector, Matrix, Template
 from course.runtime.backend import current

@@ -11,18 +11,22 @@ import numpy as np
 import taichi as ti
 
 from course.ops.blocks import BLOCK, LOWEST, by_subgroups, by_tree
+from course.ops.exponential import polynomial_exp
+from course.ops.neighbours import bounded
+from course.ops.ranks import INFINITY, NAN, nearest_finite, rank, replace_if
 from course.ops.transposing import axis_last, transpose
 from course.runtime.annotations import Array, Matrix, Template, Vector
 from course.runtime.arguments import Input, axis_of, deliver, floats, output
 from course.runtime.backend import current
+from course.runtime.binding import long_tasks
 from course.runtime.dtypes import fill, zeros
-from course.runtime.ladder import GPUS, Rung, ladder
+from course.runtime.ladder import CPU, GPUS, Rung, ladder
 from course.runtime.launch import is_short_enough, launch, refuse_long_threads
 from course.runtime.tensor import Tensor, empty
 
 STRETCH = 256  # values for one thread
 BLOCK_ROWS = range(BLOCK, 1 << 16)  # lengths at which a row keeps one block usefully busy
-NAN_BITS = 0x7FC00000
+ABREAST = 8  # values that fill a CPU's vector register
 
 
 def reference(x: Array, axis: int = -1, log: bool = False) -> Array:
@@ -36,17 +40,16 @@ def reference(x: Array, axis: int = -1, log: bool = False) -> Array:
 @ti.func
 def weight(value: ti.f32, peak: ti.f32) -> ti.f32:
     """exp(value - peak). Backends differ on NaN and +inf, so we settle those ourselves."""
-    spoilt = ti.math.isnan(value) or ti.bit_cast(value, ti.i32) == 0x7F800000
-    return ti.select(spoilt, ti.bit_cast(NAN_BITS, ti.f32), ti.exp(value - peak))
+    spoilt = ti.math.isnan(value) or ti.bit_cast(value, ti.i32) == INFINITY
+    return ti.select(spoilt, ti.bit_cast(NAN, ti.f32), ti.exp(value - peak))
 
 
 @ti.func
 def normalised(value: ti.f32, peak: ti.f32, total: ti.f32, log: ti.i32) -> ti.f32:
-    result = ti.bit_cast(NAN_BITS, ti.f32)
+    result = ti.bit_cast(NAN, ti.f32)
     if total > 0.5 and not ti.math.isnan(total):  # in a sound row the maximum alone adds 1
-        if log:
-            result = value - peak
-            result -= ti.log(total)
+        if log:  # abs keeps the optimiser from adding the peak to the logarithm, and rounding it
+            result = -(ti.abs(value - peak) + ti.log(total))
         else:
             result = ti.exp(value - peak) / total
     return result
@@ -103,6 +106,41 @@ def online(x: Matrix, counts: Matrix, peaks: Matrix, totals: Matrix, counted: Te
         totals[row, piece] = total
 
 
+@ti.func
+def write_shares(
+    x: Template, out: Template, start: ti.i32, stop: ti.i32, peak: ti.f32, scale: ti.f32
+):
+    """A write might change what is read next, so read a register's worth before writing any."""
+    each = ti.static(range(ABREAST))
+    whole = (stop - start) // ABREAST
+    for turn in range(whole):
+        first = bounded(start + turn * ABREAST)
+        shares = ti.Vector([polynomial_exp(x[first + k] - peak) * scale for k in each])
+        for k in ti.static(each):
+            out[first + k] = shares[k]
+    for i in range(start + whole * ABREAST, stop):
+        out[i] = polynomial_exp(x[i] - peak) * scale
+
+
+@long_tasks
+@ti.kernel
+def polynomial(x: Vector, out: Vector, length: ti.i32, log: ti.i32):
+    ti.loop_config(block_dim=16)
+    for row in range(x.shape[0] // length):
+        start, stop, best = row * length, (row + 1) * length, -INFINITY
+        for i in range(start, stop):
+            best = ti.max(best, rank(x[i]))
+        peak, total = nearest_finite(best), ti.f64(0.0)  # float32 would lose a long row's end
+        for i in range(start, stop):
+            total += polynomial_exp(x[i] - peak)
+        spoilt, shift = ti.abs(best) >= INFINITY, ti.cast(ti.log(total), ti.f32)
+        if log or spoilt:
+            for i in range(start, stop):
+                out[i] = replace_if(spoilt, NAN, -(ti.abs(x[i] - peak) + shift))
+        else:
+            write_shares(x, out, start, stop, peak, ti.cast(1 / total, ti.f32))
+
+
 def _atomic(x: Tensor, out: Tensor, log: int) -> None:
     """Three passes with a thread for each value: the maximum, the sum, the division."""
     peaks, totals = fill(empty((len(x),)), LOWEST), zeros((len(x),))
@@ -137,11 +175,17 @@ def _online(x: Tensor, out: Tensor, log: int) -> None:
     launch(normalise, x, peaks.reshape(-1), totals.reshape(-1), out, log)
 
 
+def _polynomial(x: Tensor, out: Tensor, log: int) -> None:
+    """A thread takes a whole row, and an exp made of plain arithmetic lets it use SIMD."""
+    launch(polynomial, x.reshape(-1), out.reshape(-1), x.shape[1], log)
+
+
 @ladder(
     Rung("atomic", _atomic),
     Rung("tree", _tree, GPUS),
     Rung("subgroup", _subgroup, GPUS),
     Rung("online", _online),
+    Rung("polynomial", _polynomial, CPU),
 )
 def softmax(
     x: Input,
@@ -155,8 +199,7 @@ def softmax(
     axis = axis_of(axis, source.shape)
     result, rows = output(out, source.shape, apart_from=(source,)), axis_last(source, axis)
     if version is None:
-        fits = rows.shape[1] in BLOCK_ROWS and is_short_enough(*_block_work(rows))
-        version = "subgroup" if current().is_gpu and fits else "online"
+        version = _fastest(rows)
     rung, after = softmax.rung(version), math.prod(source.shape[axis + 1 :])
     if source.size and after == 1:
         rung.run(rows, result.reshape(rows.shape), int(bool(log)))
@@ -166,3 +209,10 @@ def softmax(
         length = rows.shape[1]
         transpose(turned.reshape(-1, after, length), out=result.reshape(-1, length, after))
     return deliver(result, x, out=out)
+
+
+def _fastest(rows: Tensor) -> str:
+    if not current().is_gpu:
+        return "polynomial"
+    fits = rows.shape[1] in BLOCK_ROWS and is_short_enough(*_block_work(rows))
+    return "subgroup" if fits else "online"

@@ -52,6 +52,12 @@ def test_softmax_of_values_that_are_not_finite(backend, length, log):
     assert_versions_match(ops.softmax, softmaxes.reference, x, log=log)
 
 
+@pytest.mark.parametrize("log", [False, True])
+def test_a_large_offset_does_not_change_softmax(backend, log):
+    x = np.float32(2**24) + 2 * np.arange(3 * 300, dtype=np.float32).reshape(3, -1) % 6
+    assert_versions_match(ops.softmax, softmaxes.reference, x, log=log)
+
+
 def test_bad_arguments(cpu):
     with pytest.raises(ValueError, match=r"axis is 2, but x has shape \(1, 2\)"):
         ops.sum([[1, 2]], axis=2)

@@ -8,7 +8,6 @@ the magnitude, and infinity and then NaN come last; so a signed magnitude ranks 
 import taichi as ti
 
 from course.runtime.annotations import Template
-from course.runtime.dtypes import load_float
 
 MAGNITUDE = 0x7FFFFFFF  # every bit but the sign
 INFINITY = 0x7F800000  # the bits of +inf, and its rank
@@ -34,14 +33,3 @@ def nearest_finite(ranked: ti.i32) -> ti.f32:
 def replace_if(condition: Template, bits: ti.i32, value: ti.f32) -> ti.f32:
     """Make a NaN or an infinity out of sight of the optimiser, which assumes there are none."""
     return ti.bit_cast(ti.select(condition, bits, ti.bit_cast(value, ti.i32)), ti.f32)
-
-
-@ti.func
-def logit(logits: Template, row: ti.i32, column: ti.i32) -> ti.f32:
-    return load_float(logits, (row, column))
-
-
-@ti.func
-def target_of(logits: Template, targets: Template, row: ti.i32) -> ti.i32:
-    """Clamped, because a recorded step can compute targets that no check has seen."""
-    return ti.min(ti.max(targets[row], 0), logits.shape[1] - 1)
