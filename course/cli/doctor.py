@@ -12,15 +12,17 @@ from course.runtime.diagnosis import Examination, examine, stale_cache_lock
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=BACKENDS, help="try only this one (default: all)")
+    parser.add_argument(
+        "--backend", choices=("auto", *BACKENDS), help="try only this one (default and auto: all)"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     """The status is 0 if the device that the course would choose works."""
     print(f"Kernel Course {course.__version__} on {platform.system()} {platform.machine()}")
     print(f"Python {platform.python_version()} at {sys.executable}\n", flush=True)
-    working = []
-    for backend in [args.backend] if args.backend else BACKENDS:
+    working, only = [], args.backend in BACKENDS
+    for backend in [args.backend] if only else BACKENDS:
         for found in examine(backend):
             print(describe(found), end="\n\n", flush=True)
             if found.device and not found.cause:
@@ -28,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     if lock := stale_cache_lock():
         print(f"A leftover lock makes every kernel compile afresh. Delete {lock}\n")
     if not working:
-        raise OSError(f"{args.backend} does not work" if args.backend else "no backend works")
+        raise OSError(f"{args.backend} does not work" if only else "no backend works")
 
     chosen = choose_device(args.backend)
     if chosen not in working:

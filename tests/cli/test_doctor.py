@@ -8,7 +8,7 @@ import pytest
 
 from course.cli.main import main
 from course.runtime import diagnosis
-from course.runtime.devices import BackendUnavailableError
+from course.runtime.devices import BACKENDS, BackendUnavailableError
 from tests.processes import ROOT, python, vulkan_drivers
 
 LIBX11 = "libX11.so.6: cannot open shared object file: No such file or directory"
@@ -49,6 +49,12 @@ def test_it_works_where_taichi_does_not(tmp_path, source, cause, cure):
     about_the_cpu = child.stdout.partition("cpu: not available")[2]
     assert cause in about_the_cpu
     assert cure in about_the_cpu
+
+
+def test_auto_tries_every_backend_and_overrides_the_variable():
+    child = doctor("--backend", "auto", COURSE_BACKEND="no such backend")
+    assert child.returncode == 0
+    assert {*re.findall(r"^(\w+)(?: \d)?: [wn]", child.stdout, re.MULTILINE)} == {*BACKENDS}
 
 
 def test_it_needs_no_dependency_at_all(tmp_path):
