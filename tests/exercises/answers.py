@@ -100,3 +100,9 @@ def assert_verdict(answer, seed=None):
         verdict = course.check(answer.exercise, kernel, seed=seed or 0)
         assert answer.wrong.kind in [f.kind for f in verdict.findings if not f.warning], verdict
         assert answer.wrong.says in str(verdict)
+
+
+def define(name, *arguments):
+    """Run an exercise's definition, and return its last argument, which is an output."""
+    course.exercises.get(name).reference(*arguments)
+    return arguments[-1]

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-import course
 from tests.compare import assert_close, normal
-from tests.exercises.answers import Wrong, answers, assert_verdict
+from tests.exercises.answers import Wrong, answers, assert_verdict, define
 
 VELOCITY = "        velocity[i] = momentum * velocity[i] + grad[i]\n"
 STEP = "        parameter[i] = parameter[i] - rate * velocity[i]\n"
@@ -50,10 +49,6 @@ MISTAKES = {
 @pytest.mark.parametrize("answer", answers(MISTAKES), ids=str)
 def test_verdict(answer):
     assert_verdict(answer)
-
-
-def define(name, *arguments):
-    course.exercises.get(name).reference(*arguments)
 
 
 def test_the_definitions_chain_into_pytorchs_gradients():

@@ -3,7 +3,7 @@ import pytest
 
 import course
 from tests.compare import assert_close, normal
-from tests.exercises.answers import Wrong, answers, assert_verdict, solution
+from tests.exercises.answers import Wrong, answers, assert_verdict, define, solution
 
 HALVES = "ti.cast(x[n, i], ti.f32) * ti.cast(packed[o, i], ti.f32)"
 BYTES = "ti.cast(x[n, i], ti.i32) * ti.cast(packed[o, i], ti.i32)"
@@ -51,11 +51,6 @@ MISTAKES = {
 @pytest.mark.parametrize("answer", answers(MISTAKES), ids=str)
 def test_verdict(answer):
     assert_verdict(answer)
-
-
-def define(name, *arguments):
-    course.exercises.get(name).reference(*arguments)
-    return arguments[-1]
 
 
 def test_the_definitions_chain_into_the_librarys_int8_layer(cpu):
