@@ -1,6 +1,6 @@
 """Turn a kernel and its arguments into a launch that can be repeated cheaply.
 
-This is the one place that calls below Taichi's public interface. A `ti.ndarray` has one shape and
+This and `parameters` call below Taichi's public interface. A `ti.ndarray` has one shape and
 dtype for life, but to a compiled kernel an array is only an address and some sizes. We give it
 the address of an untyped block and the sizes of the Tensor. So a reshape is free, any block can
 be reused, and what Taichi works out at every call is worked out once.
@@ -10,29 +10,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import ml_dtypes
-import numpy as np
-import taichi as ti
-from taichi.lang.matrix import MatrixType
-from taichi.lang.struct import StructType
-from taichi.lang.util import to_numpy_type
-from taichi.types.ndarray_type import NdarrayType
-from taichi.types.primitive_types import integer_types, real_types
-
 from course.runtime.backend import LOCK, Session
 from course.runtime.blocks import refuse_blocks
 from course.runtime.memory import Buffer
+from course.runtime.parameters import (
+    STORED_AS,
+    Context,
+    View,
+    check_arguments,
+    element_shape,
+    scalar_setter,
+)
 
 Kernel = Callable[..., Any]
-Context = ti._lib.core.KernelLaunchContext
 
-ELEMENT_TYPES = (type(ti.f32), MatrixType, type(None))  # None stands for any
 MOST_QUEUED = 128  # Vulkan drivers have crashed on longer queues
-STORED_AS: dict[Any, np.dtype[Any]] = {
-    np.dtype(ml_dtypes.bfloat16): np.dtype(np.uint16),
-    np.dtype(bool): np.dtype(np.uint8),
-}
-
 
 _switched_off: dict[tuple[Kernel, str], list[str]] = {}  # compiler switches, by kernel and backend
 
@@ -61,14 +53,6 @@ def long_tasks(kernel: Kernel) -> Kernel:
     """
     _switched_off.setdefault((kernel, "cpu"), []).append("make_cpu_multithreading_loop")
     return kernel
-
-
-class View(NamedTuple):
-    """An array argument: a device buffer, or a contiguous NumPy array, seen with this type."""
-
-    memory: Any
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
 
 
 class Compiled(NamedTuple):
@@ -141,7 +125,7 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
         *[arguments[i] for i in source.template_slot_locations if i < len(arguments)],
     )
     if key not in session.compiled:
-        _check_arguments(source, arguments)
+        check_arguments(source, arguments)
         if not (session.backend.is_gpu or kernel.__module__.startswith("course.")):
             refuse_blocks(kernel, source.func.__name__)
         stored = [  # without their memory: Taichi keeps the arguments that it compiled for
@@ -154,7 +138,7 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
             lowered = source.compiled_kernels[source.ensure_compiled(*stored)]
             code = _machine_code(session, kernel, lowered)
         kinds = [parameter.annotation for parameter in source.arguments]
-        setters, elements = [*map(_scalar_setter, kinds)], [*map(_element_shape, kinds)]
+        setters, elements = [*map(scalar_setter, kinds)], [*map(element_shape, kinds)]
         session.compiled[key] = Compiled(lowered, code, setters, elements)
     compiled: Compiled = session.compiled[key]
     return compiled
@@ -179,47 +163,3 @@ def _machine_code(session: Session, kernel: Kernel, lowered: Any) -> Any:
     finally:
         for switch, value in usual.items():
             setattr(config, switch, value)
-
-
-def _check_arguments(source: Any, arguments: Sequence[Any]) -> None:
-    name = source.func.__name__
-    if len(arguments) != len(source.arguments):
-        raise TypeError(f"{name} takes {len(source.arguments)} arguments, not {len(arguments)}")
-    for parameter, value in zip(source.arguments, arguments, strict=True):
-        kind = parameter.annotation
-        if not (isinstance(kind, NdarrayType | ti.template) or _scalar_setter(kind)):
-            raise TypeError(f"{name}: {parameter.name} must be an ndarray, a scalar or a template")
-        if isinstance(kind, NdarrayType) != (type(value) is View):
-            given = "a Tensor" if type(value) is View else f"of type {type(value).__name__}"
-            needed = "a Tensor" if isinstance(kind, NdarrayType) else "a constant or a number"
-            raise TypeError(f"{name}: {parameter.name} is {given}, but must be {needed}")
-        if isinstance(kind, NdarrayType) and not isinstance(kind.dtype, ELEMENT_TYPES):
-            raise TypeError(
-                f"{name}: {parameter.name} is annotated with the dtype {kind.dtype!r}, but it must "
-                "be one of Taichi's, as in ti.types.ndarray(ti.f32, 1)"
-            )
-        if _element_shape(kind):  # Taichi checks the dtype only where an element is one number
-            wanted = np.dtype(to_numpy_type(kind.dtype.dtype))
-            if STORED_AS.get(value.dtype, value.dtype) != wanted:
-                raise TypeError(f"{name}: {parameter.name} holds {value.dtype}, not {wanted}")
-
-
-def _scalar_setter(kind: Any) -> Any:
-    if any(kind is real for real in real_types):
-        return Context.set_arg_float
-    if any(kind is unsigned for unsigned in (ti.u1, ti.u8, ti.u16, ti.u32, ti.u64)):
-        return Context.set_arg_uint
-    if isinstance(kind, StructType) and all(member == ti.i32 for member in kind.members.values()):
-        return _set_struct
-    return Context.set_arg_int if any(kind is whole for whole in integer_types) else None
-
-
-def _set_struct(context: Any, slot: tuple[int], values: Sequence[int]) -> None:
-    for member, value in enumerate(values):
-        context.set_struct_arg_int((*slot, member), value)
-
-
-def _element_shape(kind: Any) -> tuple[int, ...] | None:
-    if not isinstance(kind, NdarrayType):
-        return None
-    return tuple(kind.dtype.get_shape()) if isinstance(kind.dtype, MatrixType) else ()

@@ -5,6 +5,7 @@ from typing import Any
 
 from course.runtime.backend import current, session
 from course.runtime.binding import Kernel, bind
+from course.runtime.parameters import check_integers
 from course.runtime.recording import submit
 from course.runtime.tensor import MOST_ELEMENTS, Tensor
 
@@ -22,8 +23,9 @@ def launch(kernel: Kernel, *arguments: Any) -> None:
     if not hasattr(kernel, "_primal"):
         raise TypeError(f"kernel is {kernel!r}, but must be a function marked @ti.kernel")
     views = [value._argument() if type(value) is Tensor else value for value in arguments]
-    if not kernel.__module__.startswith("course."):  # it may overwrite indices that were checked
-        for value in arguments:
+    if not kernel.__module__.startswith("course."):
+        check_integers(kernel, arguments)
+        for value in arguments:  # it may overwrite indices that were checked
             if type(value) is Tensor:
                 value._buffer.index_ranges.clear()
     submit(bind(session(), kernel, views))

@@ -13,8 +13,9 @@ import taichi as ti
 
 from course.runtime.annotations import AnyVector, Array
 from course.runtime.backend import LOCK, Session, session
-from course.runtime.binding import View, bind
+from course.runtime.binding import bind
 from course.runtime.memory import Buffer
+from course.runtime.parameters import View
 from course.runtime.recording import is_recording
 
 # Taichi counts elements, and on Vulkan bytes, in signed 32-bit integers.

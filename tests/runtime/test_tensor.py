@@ -16,6 +16,12 @@ from tests.compare import normal
 
 
 @ti.kernel
+def set_to(x: Vector, value: ti.i32):
+    for i in x:
+        x[i] = value
+
+
+@ti.kernel
 def number(x: Matrix, scale: ti.f32):
     for i, j in x:
         x[i, j] = (10 * i + j) * scale
@@ -129,6 +135,8 @@ def test_fill(backend, dtype):
         (lambda: course.launch(number, empty((2, 2))), TypeError, "takes 2 arguments"),
         (lambda: course.launch(number, empty((2,)), 1), ValueError, "ndim=2"),
         (lambda: course.launch(quad_sums, empty((1, 4), "f8"), empty((1,))), TypeError, "float32"),
+        (lambda: course.launch(set_to, empty((2,)), 2**31), ValueError, "to 2,147,483,647"),
+        (lambda: course.launch(set_to, empty((2,)), 0.5), ValueError, "must be a whole number"),
         (lambda: course.launch(print), TypeError, "@ti.kernel"),
     ],
 )

@@ -1,0 +1,89 @@
+"""What a kernel's parameters accept, and how a value is given to each kind."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import taichi as ti
+from taichi.lang.matrix import MatrixType
+from taichi.lang.struct import StructType
+from taichi.lang.util import to_numpy_type
+from taichi.types.ndarray_type import NdarrayType
+from taichi.types.primitive_types import integer_types, real_types
+
+Context = ti._lib.core.KernelLaunchContext
+
+ELEMENT_TYPES = (type(ti.f32), MatrixType, type(None))  # None stands for any
+WHOLE_NUMBERS = (ti.i8, ti.i16, ti.i32, ti.i64, ti.u8, ti.u16, ti.u32, ti.u64)
+STORED_AS: dict[Any, np.dtype[Any]] = {
+    np.dtype(ml_dtypes.bfloat16): np.dtype(np.uint16),
+    np.dtype(bool): np.dtype(np.uint8),
+}
+
+
+class View(NamedTuple):
+    """An array argument: a device buffer, or a contiguous NumPy array, seen with this type."""
+
+    memory: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def check_arguments(source: Any, arguments: Sequence[Any]) -> None:
+    name = source.func.__name__
+    if len(arguments) != len(source.arguments):
+        raise TypeError(f"{name} takes {len(source.arguments)} arguments, not {len(arguments)}")
+    for parameter, value in zip(source.arguments, arguments, strict=True):
+        kind = parameter.annotation
+        if not (isinstance(kind, NdarrayType | ti.template) or scalar_setter(kind)):
+            raise TypeError(f"{name}: {parameter.name} must be an ndarray, a scalar or a template")
+        if isinstance(kind, NdarrayType) != (type(value) is View):
+            given = "a Tensor" if type(value) is View else f"of type {type(value).__name__}"
+            needed = "a Tensor" if isinstance(kind, NdarrayType) else "a constant or a number"
+            raise TypeError(f"{name}: {parameter.name} is {given}, but must be {needed}")
+        if isinstance(kind, NdarrayType) and not isinstance(kind.dtype, ELEMENT_TYPES):
+            raise TypeError(
+                f"{name}: {parameter.name} is annotated with the dtype {kind.dtype!r}, but it must "
+                "be one of Taichi's, as in ti.types.ndarray(ti.f32, 1)"
+            )
+        if element_shape(kind):  # Taichi checks the dtype only where an element is one number
+            wanted = np.dtype(to_numpy_type(kind.dtype.dtype))
+            if STORED_AS.get(value.dtype, value.dtype) != wanted:
+                raise TypeError(f"{name}: {parameter.name} holds {value.dtype}, not {wanted}")
+
+
+def check_integers(kernel: Any, arguments: Sequence[Any]) -> None:
+    """Taichi would silently wrap a number that is too large for its parameter."""
+    source = kernel._primal
+    for parameter, value in zip(source.arguments, arguments, strict=False):
+        kind = ti.i32 if parameter.annotation is int else parameter.annotation
+        if isinstance(value, Real) and any(kind is whole for whole in WHOLE_NUMBERS):
+            limits = np.iinfo(to_numpy_type(kind))
+            if not (isinstance(value, Integral) and limits.min <= int(value) <= limits.max):
+                raise ValueError(
+                    f"{kernel.__name__}: {parameter.name} is {value}, but must be a whole number "
+                    f"from {limits.min:,} to {limits.max:,}"
+                )
+
+
+def scalar_setter(kind: Any) -> Any:
+    if any(kind is real for real in real_types):
+        return Context.set_arg_float
+    if any(kind is unsigned for unsigned in (ti.u1, ti.u8, ti.u16, ti.u32, ti.u64)):
+        return Context.set_arg_uint
+    if isinstance(kind, StructType) and all(member == ti.i32 for member in kind.members.values()):
+        return _set_struct
+    return Context.set_arg_int if any(kind is whole for whole in integer_types) else None
+
+
+def _set_struct(context: Any, slot: tuple[int], values: Sequence[int]) -> None:
+    for member, value in enumerate(values):
+        context.set_struct_arg_int((*slot, member), value)
+
+
+def element_shape(kind: Any) -> tuple[int, ...] | None:
+    if not isinstance(kind, NdarrayType):
+        return None
+    return tuple(kind.dtype.get_shape()) if isinstance(kind.dtype, MatrixType) else ()
