@@ -20,6 +20,7 @@ from course.runtime.dtypes import convert
 from course.runtime.recording import Recording, not_recording, record
 from course.runtime.swapping import swaps
 from course.runtime.tensor import Tensor, empty, tensor
+from course.runtime.workspace import sharing_workspace
 
 
 class Plan:
@@ -35,7 +36,7 @@ class Plan:
         self.program = program
         self._made_for = session(), dict(swaps())
         self._uploaded = {} if uploaded is None else uploaded
-        with not_recording():
+        with not_recording(), sharing_workspace():
             self._buffers = {key: empty((-(-n // 4),), np.uint32) for key, n in sizes.items()}
             self.steps = [
                 (each, self._record(each)) for each in program.instructions if each.launches

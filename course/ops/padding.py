@@ -7,6 +7,7 @@ from course.runtime.annotations import Floats3, QuadMatrix, Vector
 from course.runtime.binding import long_tasks, simd
 from course.runtime.launch import launch
 from course.runtime.tensor import Tensor, empty
+from course.runtime.workspace import workspace
 
 QUAD = 4
 
@@ -54,13 +55,14 @@ def pad_to_quads(x: Tensor, top: int, left: int, bottom: int, right: int) -> tup
     """`pad_zeros` for the CPU, several times faster as it writes four floats at a time.
 
     For that it may add spare columns on both sides. It also returns how many are on the left.
+    The copy is the caller's `workspace`.
     """
     if not (top or left or bottom or right):
         return x, 0
     *others, height, width = x.shape
     margin, rows = -(-left // QUAD), top + height + bottom
     pitch = margin + -(-(width + right) // QUAD)
-    out = empty((*others, rows, pitch * QUAD))
+    out = workspace((*others, rows, pitch * QUAD))
     planes = out.reshape(-1, rows * pitch, QUAD)
     launch(_pad_quads, x.reshape(-1), planes, height, width, top * pitch + margin, pitch)
     return out, margin * QUAD - left

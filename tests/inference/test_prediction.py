@@ -97,6 +97,23 @@ def test_many_images_take_the_memory_of_one_batch(cpu):
     assert held[1] <= held[0]
 
 
+def test_more_layers_take_no_more_memory_than_their_weights(cpu):
+    images, held = cifar(100)[0], []
+    for depth in 3, 12:
+        g = Graph()
+        x = g.Conv(g.input("x", "n", 3, 32, 32), g.random(4, 3, 3, 3), pads=[1] * 4)
+        for _ in range(depth):
+            x = g.Conv(x, g.random(4, 4, 3, 3), pads=[1] * 4)
+        model = g.model(g.Flatten(g.GlobalMaxPool(x)))
+        compiled = load(model).compile()
+        gc.collect()
+        before = session().pool.used_bytes
+        scores = compiled.predict(images, batch_size=100)
+        held.append(session().pool.used_bytes - before)
+        assert_close(scores, oracle(model, {"x": images})[0])
+    assert held[1] - held[0] < images.nbytes / 10
+
+
 def test_no_images(backend):
     assert load(linear(1, 3, 32, 32)).compile().predict(np.empty((0, 3, 32, 32))).shape == (0, 10)
 
