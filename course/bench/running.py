@@ -17,7 +17,7 @@ from course import __version__
 from course.bench.ceilings import roofline
 from course.bench.entrants import Entrant, Job, Setting
 from course.bench.jobs import ops, resnet, systems, words
-from course.bench.results import Contest, Entry, Results
+from course.bench.results import Contest, Entry, Results, Roofline
 from course.data.text import Corpus
 from course.runtime.arguments import whole_number
 from course.runtime.backend import current
@@ -69,13 +69,17 @@ def run(
     if corpus is not None and not isinstance(corpus, Corpus):
         Path(corpus).stat()  # fail now, not after the other jobs
     setting, contests = Setting(backend, quick or backend.software, corpus), []
-    roof = roofline()
+    roofs = [roofline()]
     with threadpool_limits(setting.cores):
         for name in (bar := tqdm(names, leave=False, disable=None)):
             bar.set_description(name)
             job = JOBS[name](setting)
             entries = time_job(job, repeats, 0 if setting.real_gpu or quick else PAUSE_SECONDS)
             contests.append(Contest(name, job.title, job.flops, job.nbytes, entries, job.words))
+            if not (setting.real_gpu or setting.quick):  # other programs slow a CPU now and then
+                roofs.append(roofline())
+    bandwidth, flops = max(r.bandwidth for r in roofs), max(r.flops for r in roofs)
+    roof = Roofline(bandwidth, flops, str(backend))
     today = datetime.date.today().isoformat()
     return Results(backend.name, today, _software(), roof, tuple(contests))
 
