@@ -48,7 +48,7 @@ def _least_seconds(job: Callable[[], object], calls: int) -> float:
 def roofline() -> Roofline:
     """Measure this device. A ceiling is the best sample seen, not the median."""
     backend = current()
-    real_gpu = backend.is_gpu and not backend.software
+    real_gpu = backend.real_gpu
     calls = 40 if real_gpu else 1  # so that the wait at the end of a sample hardly counts
     stream = zeros(((512 if real_gpu else 128) << 16, 4))  # MB; several times any cache
     numbers = zeros((1 << 19 if real_gpu else 1 << 12, 8))

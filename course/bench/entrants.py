@@ -25,7 +25,7 @@ class Setting:
 
     @property
     def real_gpu(self) -> bool:
-        return self.backend.is_gpu and not self.backend.software
+        return self.backend.real_gpu
 
     @property
     def cores(self) -> int:

@@ -112,14 +112,7 @@ class _Runner:
                     raise
                 self._absent = str(refusal)
                 return
-            self._calibrate()
-
-    def _calibrate(self) -> None:
-        """One quick call is mostly the wait after it, so estimate again from several."""
-        self._calls = calls_to_fill(SAMPLE_SECONDS, sample(self._call, 1, self._entrant.wait))
-        if self._calls > 1:
-            each = sample(self._call, self._calls, self._entrant.wait)
-            self._calls = calls_to_fill(SAMPLE_SECONDS, each)
+            self._calls = calls_to_fill(SAMPLE_SECONDS, self._call, entrant.wait)
 
     def _call(self) -> None:
         assert self._entrant.run

@@ -105,8 +105,7 @@ class Predictor:
         """The plan for equal batches that cover `total` images. Only the last plan is kept."""
         if batch_size is None:
             backend = current()
-            real_gpu = backend.is_gpu and not backend.software
-            budget = GPU_BATCH_BYTES if real_gpu else CPU_BATCH_BYTES * backend.threads
+            budget = GPU_BATCH_BYTES if backend.real_gpu else CPU_BATCH_BYTES * backend.threads
             most = min(budget // sum(buffer_sizes(self.program).values()), LARGEST_BATCH)
         else:
             most = whole_number(batch_size, "batch_size", least=1) // self._group

@@ -33,6 +33,10 @@ class Backend:
         """Whether kernels have blocks, shared memory and subgroups. Software Vulkan has them."""
         return self.name != "cpu"
 
+    @property
+    def real_gpu(self) -> bool:
+        return self.is_gpu and not self.software
+
     def __str__(self) -> str:
         threads = "" if self.is_gpu else f", {self.threads} thread{'s' * (self.threads > 1)}"
         return f"{self.name} ({self.device}{threads})"

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from course.runtime.arguments import whole_number
 from course.runtime.backend import current, sync
 
-SHORTEST_SAMPLE = 2e-3  # seconds; a quicker job is repeated within each sample
+# Seconds; a quicker job is repeated within each sample. The wait for a GPU can itself take 2 ms.
+CPU_SAMPLE, GPU_SAMPLE = 2e-3, 30e-3
 MOST_CALLS = 1000
 
 
@@ -48,13 +49,21 @@ def sample(job: Callable[[], object], calls: int, wait: Callable[[], object] = s
     return (time.perf_counter() - start) / calls
 
 
-def calls_to_fill(seconds: float, one_call: float) -> int:
-    return max(1, min(MOST_CALLS, int(seconds / max(one_call, 1e-9))))
+def calls_to_fill(
+    seconds: float, job: Callable[[], object], wait: Callable[[], object] = sync
+) -> int:
+    """A few quick calls are mostly the wait after them, so estimate again until it settles."""
+    calls = 1
+    while True:
+        enough = max(1, min(MOST_CALLS, int(seconds / max(sample(job, calls, wait), 1e-9))))
+        if enough < 2 * calls:
+            return enough
+        calls = enough
 
 
 def measure(job: Callable[[], object], *, repeats: int = 7) -> Timing:
     """Time `job()`. The first call, which compiles the kernels, is not counted."""
     repeats = whole_number(repeats, "repeats", least=1)
     job()
-    calls = calls_to_fill(SHORTEST_SAMPLE, sample(job, 1))
+    calls = calls_to_fill(GPU_SAMPLE if current().real_gpu else CPU_SAMPLE, job)
     return Timing(tuple(sample(job, calls) for _ in range(repeats)), str(current()))

@@ -77,7 +77,7 @@ class TileRoofline(Explorer):
         if not all(getattr(roofline, limit, 0) > 0 for limit in ("bandwidth", "flops")):
             raise TypeError(f"roofline is {roofline!r}, but must come from course.bench.roofline()")
         if a is None and b is None:
-            side = 2048 if current().is_gpu and not current().software else 256
+            side = 2048 if current().real_gpu else 256
             a, b = np.random.default_rng(0).standard_normal((2, side, side), np.float32)
         self._a, self._b = np.asarray(a, np.float32), np.asarray(b, np.float32)
         shapes = self._a.shape, self._b.shape
