@@ -124,9 +124,9 @@ def write_shares(
 
 @long_tasks
 @ti.kernel
-def polynomial(x: Vector, out: Vector, length: ti.i32, log: ti.i32):
+def polynomial(x: Vector, out: Vector, rows: ti.i32, length: ti.i32, log: ti.i32):
     ti.loop_config(block_dim=16)
-    for row in range(x.shape[0] // length):
+    for row in range(rows):
         start, stop, best = row * length, (row + 1) * length, -INFINITY
         for i in range(start, stop):
             best = ti.max(best, rank(x[i]))
@@ -177,7 +177,7 @@ def _online(x: Tensor, out: Tensor, log: int) -> None:
 
 def _polynomial(x: Tensor, out: Tensor, log: int) -> None:
     """A thread takes a whole row, and an exp made of plain arithmetic lets it use SIMD."""
-    launch(polynomial, x.reshape(-1), out.reshape(-1), x.shape[1], log)
+    launch(polynomial, x.reshape(-1), out.reshape(-1), *x.shape, log)
 
 
 @ladder(
