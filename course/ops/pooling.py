@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import taichi as ti
 
-from course.ops.scalar_maths import INFINITY_BITS, from_bits, maximum
+from course.ops.ranks import INFINITY
+from course.ops.scalar_maths import from_bits, maximum
 from course.runtime.annotations import Array, Floats3, IntMatrix, Template, Vector
 from course.runtime.arguments import Input, deliver, floats, output, whole_number
 from course.runtime.backend import current
@@ -93,7 +94,7 @@ def _pool(
         line = ti.raw_div(thread, out.shape[2])
         plane = ti.raw_div(line, out.shape[1])
         i, j = line - plane * out.shape[1], thread - line * out.shape[2]
-        pooled = -from_bits(INFINITY_BITS) if ti.static(mode == "max") else 0.0
+        pooled = -from_bits(INFINITY) if ti.static(mode == "max") else 0.0
         for u in range(rows[i, 1]):
             for v in range(columns[j, 1]):
                 value = x[plane, rows[i, 0] + u * dilation_y, columns[j, 0] + v * dilation_x]

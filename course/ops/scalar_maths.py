@@ -4,11 +4,10 @@ import math
 
 import taichi as ti
 
+from course.ops.ranks import INFINITY, NAN
 from course.runtime.annotations import Template
 from course.runtime.backend import current
 
-NAN_BITS = 0x7FC00000
-INFINITY_BITS = 0x7F800000
 SMALL = 0.25  # below this, subtracting from 1 would lose digits, so a Taylor series takes over
 TANH_IS_ONE = 10.0  # some drivers compute tanh from an exp that overflows
 EXPONENT_BITS = 6  # a higher power of 2 or more overflows every integer
@@ -129,9 +128,9 @@ def power(x: ti.f32, y: ti.f32) -> ti.f32:
     if y == 0:
         result = 1.0
     elif x == 0:
-        result = ti.select(y > 0, 0.0, from_bits(INFINITY_BITS))
+        result = ti.select(y > 0, 0.0, from_bits(INFINITY))
     elif x < 0 and ti.floor(y) != y:
-        result = from_bits(NAN_BITS)
+        result = from_bits(NAN)
     elif x < 0 and is_odd(y):
         result = -result
     return or_nan(or_nan(result, x), y)
@@ -143,7 +142,7 @@ def float_remainder(a: ti.f32, b: ti.f32) -> ti.f32:
     left = abs(a) - ti.floor(abs(a) / abs(b)) * abs(b)
     left += ti.select(left < 0, abs(b), ti.select(left >= abs(b), -abs(b), 0.0))  # a rounded floor
     result = ti.select(ti.math.isinf(b), a, ti.select(a < 0, -left, left))
-    return or_nan(ti.select(b == 0 or ti.math.isinf(a), from_bits(NAN_BITS), result), b)
+    return or_nan(ti.select(b == 0 or ti.math.isinf(a), from_bits(NAN), result), b)
 
 
 @ti.func
