@@ -16,7 +16,11 @@ from taichi.types.primitive_types import integer_types, real_types
 Context = ti._lib.core.KernelLaunchContext
 
 ELEMENT_TYPES = (type(ti.f32), MatrixType, type(None))  # None stands for any
-WHOLE_NUMBERS = (ti.i8, ti.i16, ti.i32, ti.i64, ti.u8, ti.u16, ti.u32, ti.u64)
+INTEGER_LIMITS = {  # by the identity of an annotation, which need not be hashable
+    id(kind): (int(limits.min), int(limits.max))
+    for kind in (int, ti.i8, ti.i16, ti.i32, ti.i64, ti.u8, ti.u16, ti.u32, ti.u64)
+    for limits in [np.iinfo(to_numpy_type(ti.i32 if kind is int else kind))]
+}
 STORED_AS: dict[Any, np.dtype[Any]] = {
     np.dtype(ml_dtypes.bfloat16): np.dtype(np.uint16),
     np.dtype(bool): np.dtype(np.uint8),
@@ -58,13 +62,12 @@ def check_integers(kernel: Any, arguments: Sequence[Any]) -> None:
     """Taichi would silently wrap a number that is too large for its parameter."""
     source = kernel._primal
     for parameter, value in zip(source.arguments, arguments, strict=False):
-        kind = ti.i32 if parameter.annotation is int else parameter.annotation
-        if isinstance(value, Real) and any(kind is whole for whole in WHOLE_NUMBERS):
-            limits = np.iinfo(to_numpy_type(kind))
-            if not (isinstance(value, Integral) and limits.min <= int(value) <= limits.max):
+        if (limits := INTEGER_LIMITS.get(id(parameter.annotation))) and isinstance(value, Real):
+            least, most = limits
+            if not (isinstance(value, Integral) and least <= int(value) <= most):
                 raise ValueError(
                     f"{kernel.__name__}: {parameter.name} is {value}, but must be a whole number "
-                    f"from {limits.min:,} to {limits.max:,}"
+                    f"from {least:,} to {most:,}"
                 )
 
 
