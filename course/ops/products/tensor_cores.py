@@ -1,7 +1,7 @@
 """Matmul on tensor cores: out = a · bᵀ, where both hold rows of words that run along k.
 
 A block of four warps computes TILE × TILE outputs, and each warp a quarter, as 4 × 8 fragments.
-The tensor cores are so fast that the work is to feed them. Tiles travel to shared memory several
+The tensor cores are so fast that the work is to feed them. Tiles travel to shared memory two
 steps ahead, and fragments travel from there to registers half a step ahead.
 """
 
@@ -14,7 +14,7 @@ from course import warp
 from course.ops.parts.epilogue import Epilogue, finish_several
 from course.ops.parts.precision import PER_WORD, as_word
 from course.ops.products.matmul import LONGEST_SUM, NO_EPILOGUE, linear, matmul, stored
-from course.runtime.annotations import AnyMatrix, IntMatrix, Matrix, Template, Vector
+from course.runtime.annotations import AnyMatrix, IntMatrix, IntVector, Matrix, Template, Vector
 from course.runtime.binding import many_variables
 from course.runtime.launch import chunks_of, launch, safe_launches
 from course.runtime.sizes import ceil_div, split
@@ -27,6 +27,7 @@ DOWN, ACROSS = QUARTER // 16, QUARTER // 8  # its fragments of c, which are 16 �
 CHUNK = 4  # words: what one copy moves, and one row of `load_fragment`
 CHUNKS = 4  # in a row of a tile, which makes two mma along k
 DEPTH = CHUNKS * CHUNK
+APART = THREADS // CHUNKS  # the rows that one thread copies are this far apart
 STAGES, STAGE = 3, 2 * TILE * DEPTH  # a stage is a tile of a and then one of b; three make 48 KB
 PITCH = TILE + 8  # of the finished rows in shared memory, so that a warp's writes use every bank
 TOGETHER = 8  # finished values that a thread stores at a time
@@ -40,22 +41,17 @@ def swizzled(row: ti.i32, chunk: ti.i32) -> ti.i32:
 
 
 @ti.func
-def fetch_tile(
-    tiles: Template,
-    at: ti.i32,
-    x: Template,
-    edge: ti.i32,
-    k: ti.i32,
-    stop: ti.i32,
-    thread_in_block: ti.i32,
-):
-    """Past the last row it repeats that row, for sums that are never stored. Past `stop`, zeros."""
-    row, chunk = split(thread_in_block, CHUNKS)
-    place, word = at + swizzled(row, chunk), k + chunk * CHUNK
-    inside = ti.min(word, stop - CHUNK)
-    for ahead in ti.static(range(0, TILE, THREADS // CHUNKS)):
-        line = ti.min(edge + row + ahead, x.shape[0] - 1)
-        warp.copy_async(tiles[place + ahead * DEPTH], x[line, inside], word < stop)
+def row_starts(first: ti.i32, rows: ti.i32, width: ti.i32):
+    """Of the rows that a thread copies. Past the last it repeats that one, for unused sums."""
+    return [ti.min(first + ahead, rows - 1) * width for ahead in ti.static(range(0, TILE, APART))]
+
+
+@ti.func
+def fetch_tile(tiles: Template, at: ti.i32, x: Template, starts: Template, k: ti.i32, stop: ti.i32):
+    """A thread's part: the chunk at k of each of its rows. Past `stop`, zeros."""
+    inside = ti.min(k, stop - CHUNK)
+    for i in ti.static(range(len(starts))):
+        warp.copy_async(tiles[at + i * APART * DEPTH], x[starts[i] + inside], k < stop)
 
 
 @ti.func
@@ -88,8 +84,9 @@ def lay_out(tiles: Template, fragments: Template, row: ti.i32, x: ti.i32, lane: 
 @many_variables
 @ti.kernel
 def _pipelined(
-    a: IntMatrix,
-    b: IntMatrix,
+    a: IntVector,
+    b: IntVector,
+    width: ti.i32,
     out: Matrix,
     first: ti.i32,
     last: ti.i32,
@@ -112,24 +109,30 @@ def _pipelined(
         zero = ti.Vector.zero(ti.i32 if ti.static(precision == "int8") else ti.f32, 4)
         sums = [[zero for _ in range(ACROSS)] for _ in range(DOWN)]
 
-        for stage in range(STAGES):
-            k, at = start + stage * DEPTH, stage * STAGE
-            fetch_tile(tiles, at, a, top, k, stop, thread_in_block)
-            fetch_tile(tiles, at + TILE * DEPTH, b, left, k, stop, thread_in_block)
+        tile_row, chunk = split(thread_in_block, CHUNKS)
+        of_a = row_starts(top + tile_row, out.shape[0], width)
+        of_b = row_starts(left + tile_row, out.shape[1], width)
+        own, k = swizzled(tile_row, chunk), start + chunk * CHUNK
+        for stage in range(STAGES - 1):
+            fetch_tile(tiles, stage * STAGE + own, a, of_a, k, stop)
+            fetch_tile(tiles, stage * STAGE + own + TILE * DEPTH, b, of_b, k, stop)
             warp.commit_copies()
-        warp.wait_for_copies(STAGES - 1)
+            k += DEPTH
+        warp.wait_for_copies(STAGES - 2)
         ti.simt.block.sync()
-        at = 0
+        at, free = 0, (STAGES - 1) * STAGE
         early = load_fragments(tiles, at, 0, y, x, lane)
-        for step in range(ceil_div(stop - start, DEPTH)):
+        for _ in range(ceil_div(stop - start, DEPTH)):
             late = load_fragments(tiles, at, 1, y, x, lane)
             multiply_fragments(sums, early, precision)
+            # Here the copies' addresses are worked out while the tensor cores are still busy.
+            fetch_tile(tiles, free + own, a, of_a, k, stop)
+            fetch_tile(tiles, free + own + TILE * DEPTH, b, of_b, k, stop)
+            warp.commit_copies()
+            k += DEPTH
             warp.wait_for_copies(STAGES - 2)
             ti.simt.block.sync()  # the next stage has arrived, and every warp has read this one
-            k = start + (step + STAGES) * DEPTH
-            fetch_tile(tiles, at, a, top, k, stop, thread_in_block)
-            fetch_tile(tiles, at + TILE * DEPTH, b, left, k, stop, thread_in_block)
-            warp.commit_copies()
+            free = at
             at = ti.select(at == (STAGES - 1) * STAGE, 0, at + STAGE)
             following = load_fragments(tiles, at, 0, y, x, lane)
             multiply_fragments(sums, late, precision)
@@ -163,12 +166,13 @@ def _pipelined(
 
 def multiply(a: Tensor, b: Tensor, out: Tensor, epilogue: Epilogue, precision: str) -> None:
     """out = a · bᵀ. Their rows are whole chunks, of words or of the precision's own dtype."""
-    a, b = (x.view((len(x), x.nbytes // len(x) // 4), np.int32) for x in (a, b))
+    width = a.nbytes // len(a) // 4
+    operands = *(x.view((len(x) * width,), np.int32) for x in (a, b)), width
     threads = ceil_div(len(a), TILE) * ceil_div(len(b), TILE) * THREADS
-    for start, stop in chunks_of(a.shape[1], LONGEST_SUM // PER_WORD[precision]):
-        ending = epilogue.for_chunk(out, start == 0, stop == a.shape[1]).arguments(out)
+    for start, stop in chunks_of(width, LONGEST_SUM // PER_WORD[precision]):
+        ending = epilogue.for_chunk(out, start == 0, stop == width).arguments(out)
         for first, last in safe_launches(threads, stop - start):
-            launch(_pipelined, a, b, out, first, last, start, stop, *ending, precision)
+            launch(_pipelined, *operands, out, first, last, start, stop, *ending, precision)
 
 
 @ti.func
