@@ -56,7 +56,7 @@ def _shared_array(program: Program, shape: Any, dtype: Any) -> Array:
     if size > PORTABLE_SHARED_BYTES:
         program.warn(
             f"some GPUs have only {PORTABLE_SHARED_BYTES:,} bytes of shared memory, not {size:,}",
-            advice="Use a smaller tile.",
+            advice="Use a smaller tile. With over 48 KB, Taichi's launch fails even on CUDA.",
         )
     data = np.zeros(lengths + element_shape, number_type)
     program.machine.shared_arrays.append(data)
