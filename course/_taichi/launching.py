@@ -19,7 +19,7 @@ from course._taichi.types import StructType, integer_types, real_types, to_numpy
 
 _Context = ti._lib.core.KernelLaunchContext
 
-# `cuda_launch` reads Taichi's C++ objects. These offsets, in bytes, are those of its Linux wheels.
+# We read Taichi's C++ objects. The offsets, in bytes, are those of its Linux wheels.
 KNOWN_BUILD = sys.platform == "linux" and ti._lib.core.get_commit_hash().startswith("b4b956fd")
 PROGRAM_TO_KERNELS = (696, 24, 24)  # Program.program_impl_ → kernel_launcher_ → contexts_
 CODE_TO_NUMBER = 8  # CompiledKernelData.kernel_launch_handle_
@@ -40,6 +40,10 @@ class Code(NamedTuple):
         for setter, values in settings:
             setter(context, *values)
         return context
+
+
+def returns_a_value(kernel: Any) -> bool:
+    return kernel._primal.return_type is not None
 
 
 def template_places(kernel: Any) -> Sequence[int]:
@@ -132,8 +136,6 @@ class _LaunchContextBuilder(ctypes.Structure):
         ("arguments", c_void_p),
         ("_", c_void_p * 2),
         ("argument_bytes", c_size_t),
-        ("_", c_void_p),
-        ("result_bytes", c_size_t),
     )
 
 
@@ -166,16 +168,19 @@ class CudaLaunch(NamedTuple):
     arguments: bytes
 
 
+def is_open_to_us() -> bool:
+    """Whether we know where Taichi keeps things, and its launches do no more than start kernels."""
+    config = Runtime().prog.config()
+    return bool(KNOWN_BUILD) and not (config.debug or config.kernel_profiler)
+
+
 def cuda_launch(code: Code, context: Any) -> CudaLaunch | None:
-    """Of a launch just made on CUDA; or None if Taichi does more than start the kernel."""
-    program = Runtime().prog
-    if not KNOWN_BUILD or program.config().debug or program.config().kernel_profiler:
+    """Of a launch just made on CUDA; or None unless `is_open_to_us()`."""
+    if not is_open_to_us():
         return None
-    builder = _LaunchContextBuilder.from_address(_inner_object(context))
-    if builder.result_bytes:
-        return None
-    kernels = functools.reduce(_follow, PROGRAM_TO_KERNELS, _inner_object(program))
-    number = c_int.from_address(_inner_object(code.machine_code) + CODE_TO_NUMBER).value
+    builder = _LaunchContextBuilder.from_address(inner_object(context))
+    kernels = functools.reduce(follow, PROGRAM_TO_KERNELS, inner_object(Runtime().prog))
+    number = c_int.from_address(inner_object(code.machine_code) + CODE_TO_NUMBER).value
     kernel = ctypes.cast(kernels, POINTER(_LoadedKernel))[number]
     places = range(kernel.tasks or 0, kernel.tasks_end or 0, ctypes.sizeof(_OffloadedTask))
     tasks = map(_OffloadedTask.from_address, places)
@@ -187,10 +192,10 @@ def cuda_launch(code: Code, context: Any) -> CudaLaunch | None:
     )
 
 
-def _follow(address: int, offset: int) -> int:
+def follow(address: int, offset: int) -> int:
     return c_size_t.from_address(address + offset).value
 
 
-def _inner_object(wrapper: Any) -> int:
+def inner_object(wrapper: Any) -> int:
     """pybind11 keeps the C++ object's address right after Python's own header."""
-    return _follow(id(wrapper), object.__basicsize__)
+    return follow(id(wrapper), object.__basicsize__)

@@ -1,5 +1,6 @@
 """Start Taichi without harm to the process, and hold the program that it makes."""
 
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -7,7 +8,7 @@ import io
 import itertools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import taichi as ti
@@ -38,6 +39,19 @@ class Runtime:
             return False
         config = self.prog.config()
         return all(getattr(config, name) == value for name, value in settings.items())
+
+    def before_end(self, tidy: Callable[[], None]) -> None:
+        """Call `tidy` while the device is still there: before a `ti.init`, `ti.reset` or exit."""
+        end = self._runtime.clear
+
+        def tidy_and_end() -> None:
+            atexit.unregister(tidy)
+            self._runtime.clear = end
+            tidy()
+            end()
+
+        atexit.register(tidy)
+        self._runtime.clear = tidy_and_end
 
     def synchronize(self) -> None:
         self._runtime.prog.synchronize()

@@ -9,10 +9,12 @@ from typing import Any
 
 import taichi as ti
 
+from course._taichi.launching import is_open_to_us
 from course._taichi.runtime import Runtime, choose_vulkan_device, start
 from course.runtime.cuda import Stream
 from course.runtime.devices import Device, choose_device, pick_device, whole_setting
 from course.runtime.memory import Pool
+from course.runtime.vulkan import Queue
 
 # Taichi compiles and launches one kernel at a time, and widget callbacks come on other threads.
 LOCK = threading.RLock()
@@ -159,7 +161,7 @@ def _start(device: Device, backend: Backend) -> Backend:
         if ours or not _started_by_user(device, backend):
             _restart_taichi(device, backend)
         _warm_up()  # other threads may launch only after this one has
-        runtime = Runtime()
+        runtime = Queue() if backend.name == "vulkan" and is_open_to_us() else Runtime()
         pool = Pool(runtime, on_host=device.kind in ("processor", "software"))
         _session = Session(backend, device, runtime, pool)
         return backend

@@ -7,14 +7,14 @@ any block can be reused, and what Taichi works out at every call is worked out o
 import itertools
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from course._taichi import launching
 from course._taichi.kernels import Kernel as Kernel
 from course._taichi.kernels import parameters
-from course.runtime import cuda
+from course.runtime import cuda, vulkan
 from course.runtime.backend import LOCK, Session
 from course.runtime.memory import Buffer
 from course.runtime.parameters import STORED_AS, View, check_arguments, element_shape, refuse_blocks
@@ -67,13 +67,14 @@ class Slot(NamedTuple):
     element: tuple[int, ...]  # of an array: the axes that make one element
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Compiled:
     code: launching.Code
     slots: list[Slot]
     vector_slots: list[Slot]  # the arrays whose elements have axes
     layout: struct.Struct  # of the arguments on CUDA
     is_ours: bool  # the library's
+    returns: bool  # a value, which Taichi waits for
     function: cuda.Function | None = None  # once Taichi has launched it there
 
 
@@ -93,8 +94,11 @@ class Launch:
             if direct := self.direct():
                 assert self.session.stream
                 self.session.stream.launch(*direct)
+            elif key := self.key():
+                Batch(key, [self]).run()
             else:
-                self._run_through_taichi()
+                self.through_taichi()
+                _count_queued(self.session, self.weight)
 
     def direct(self) -> tuple[cuda.Function, bytes] | None:
         """What CUDA's driver needs for this launch, if it can do without Taichi."""
@@ -102,12 +106,18 @@ class Launch:
             return function, packed
         return None
 
+    def key(self) -> Hashable:
+        """What tells this launch from every other, if Vulkan's driver can repeat it; or None."""
+        if type(self.session.runtime) is vulkan.Queue and (packed := self._packed()) is not None:
+            return self.compiled, packed
+        return None
+
     def elements(self) -> float:
         """Of the largest array. A user's kernel may count on Taichi's grid, so it has no bound."""
         sizes = (math.prod(value.shape) for value in self.arguments if type(value) is View)
         return max(sizes, default=0) if self.compiled.is_ours else math.inf
 
-    def _run_through_taichi(self) -> None:
+    def through_taichi(self) -> None:
         session, code = self.session, self.compiled.code
         if self.settings is None:
             self.settings = self._settings()
@@ -115,9 +125,6 @@ class Launch:
         session.runtime.launch(code.machine_code, context)
         if session.backend.name == "vulkan":
             self.context = context
-            session.queued += self.weight
-            if session.queued >= MOST_QUEUED:
-                session.sync()
         elif session.backend.name == "cuda" and (packed := self._packed()) is not None:
             first = launching.cuda_launch(code, context)
             if first and first.arguments.startswith(packed):
@@ -141,6 +148,8 @@ class Launch:
 
     def _packed(self) -> bytes | None:
         """The arguments as a CUDA kernel reads them, or None if Taichi must see to one."""
+        if self.compiled.returns:
+            return None
         values: list[Any] = []
         for place, setter, element in self.compiled.slots:
             value = self.arguments[place]
@@ -157,17 +166,41 @@ class Launch:
             return None
 
 
-def as_graphs(launches: Sequence[Launch]) -> list[Launch | cuda.Graph]:
-    """The same work, with a graph for each run of launches that can do without Taichi."""
-    steps: list[Launch | cuda.Graph] = []
-    for is_direct, group in itertools.groupby(launches, lambda launch: bool(launch.direct())):
+class Batch(NamedTuple):
+    """Launches that Vulkan's driver gets as one command buffer."""
+
+    key: Hashable
+    launches: Sequence[Launch]
+
+    def run(self) -> None:
+        session = self.launches[0].session
+        assert isinstance(session.runtime, vulkan.Queue)
+        with LOCK:
+            session.runtime.repeat(self.key, [launch.through_taichi for launch in self.launches])
+            _count_queued(session, len(self.launches))
+
+
+def _count_queued(session: Session, weight: int) -> None:
+    if session.backend.name == "vulkan":
+        session.queued += weight
+        if session.queued >= MOST_QUEUED:
+            session.sync()
+
+
+def joined(launches: Sequence[Launch]) -> list[Launch | cuda.Graph | Batch]:
+    """The same work, with few calls of the driver for each run that can do without Taichi."""
+    steps: list[Launch | cuda.Graph | Batch] = []
+    for can, group in itertools.groupby(launches, lambda each: bool(each.direct() or each.key())):
         run = list(group)
-        if is_direct and (stream := run[0].session.stream):
+        if not can:
+            steps += run
+        elif stream := run[0].session.stream:
             nodes = [(*direct, each.elements()) for each in run if (direct := each.direct())]
             with LOCK:
                 steps.append(cuda.Graph(stream, nodes))
         else:
-            steps += run
+            starts = range(0, len(run), MOST_QUEUED)
+            steps += [Batch(object(), run[start : start + MOST_QUEUED]) for start in starts]
     return steps
 
 
@@ -216,6 +249,7 @@ def _compile(session: Session, kernel: Kernel, arguments: Sequence[Any]) -> Comp
                 slots.append(Slot(place, None, element))
                 layout += launching.array_format(len(arguments[place].shape) - len(element))
         vector_slots = [slot for slot in slots if slot.element]
-        compiled = Compiled(code, slots, vector_slots, struct.Struct(layout), is_ours)
+        returns = launching.returns_a_value(kernel)
+        compiled = Compiled(code, slots, vector_slots, struct.Struct(layout), is_ours, returns)
         session.compiled[key] = compiled
     return compiled

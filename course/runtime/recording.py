@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from numbers import Integral
 
 from course.runtime.backend import session
-from course.runtime.binding import Launch, as_graphs
+from course.runtime.binding import Batch, Launch, joined
 from course.runtime.cuda import Graph
 from course.runtime.memory import Buffer, Lender, Pool
 
@@ -23,7 +23,7 @@ class Recording:
         self._lender: Lender | None = None
         self._counters: list[tuple[Callable[[int], object], int]] = []  # and how often in a pass
         self._has_run = False
-        self._steps: list[Launch | Graph] | None = None
+        self._steps: list[Launch | Graph | Batch] | None = None
 
     def __len__(self) -> int:
         return len(self._launches)
@@ -57,10 +57,10 @@ class Recording:
             for count, often in self._counters:
                 count(often)
 
-    def _fastest_form(self) -> Sequence[Launch | Graph]:
-        """On CUDA a graph, from the second pass on: by then the driver has every kernel."""
+    def _fastest_form(self) -> Sequence[Launch | Graph | Batch]:
+        """Joined from the second pass on: by then the driver has every kernel."""
         if self._steps is None and self._has_run:
-            self._steps = as_graphs(self._launches)
+            self._steps = joined(self._launches)
         return self._steps or self._launches
 
 

@@ -1,0 +1,59 @@
+"""Take from Taichi the Vulkan command buffer into which it records its launches.
+
+Taichi has no call for this, so we read its C++ objects, and only where `is_open_to_us()`.
+"""
+
+import ctypes
+import functools
+import time
+from ctypes import c_int64, c_void_p
+from typing import NamedTuple
+
+from course._taichi.launching import follow, inner_object
+from course._taichi.runtime import Runtime
+
+# Offsets in bytes.
+PROGRAM_TO_RECORDER = (696, 48)  # Program.program_impl_ → gfx_runtime_
+RECORDER_TO_LIST, RECORDER_TO_TIME = 88, 96  # current_cmdlist_, current_cmdlist_pending_since_
+LIST_TO_QUEUE = (24, 16)  # VulkanCommandList.stream_ → queue_
+LIST_TO_BUFFER = (40, 16)  # VulkanCommandList.buffer_ → buffer
+LIST_TO_DESTRUCTOR = (0, 8)  # its table of methods → the second
+
+
+class Commands(NamedTuple):
+    """A command buffer. It keeps alive the arguments and the memory that its launches use."""
+
+    queue: c_void_p  # the driver's handles
+    buffer: c_void_p
+    owner: int  # Taichi's object
+
+    def destroy(self) -> None:
+        """Only once the device has finished them."""
+        destructor = functools.reduce(follow, LIST_TO_DESTRUCTOR, self.owner)
+        ctypes.PYFUNCTYPE(None, c_void_p)(destructor)(self.owner)
+
+
+class Recorder:
+    """The part of Taichi that records launches, and submits them at a wait or after 2 ms."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        recorder = functools.reduce(follow, PROGRAM_TO_RECORDER, inner_object(runtime.prog))
+        self._list = c_void_p.from_address(recorder + RECORDER_TO_LIST)
+        self._since = c_int64.from_address(recorder + RECORDER_TO_TIME)
+
+    def pending(self) -> Commands | None:
+        """What Taichi has recorded, and not yet submitted."""
+        if (owner := self._list.value) is None:
+            return None
+        paths = LIST_TO_QUEUE, LIST_TO_BUFFER
+        queue, buffer = (c_void_p(functools.reduce(follow, path, owner)) for path in paths)
+        return Commands(queue, buffer, owner)
+
+    def take(self) -> Commands | None:
+        """From here on, the pending commands are the caller's to submit and to destroy."""
+        commands, self._list.value = self.pending(), None
+        return commands
+
+    def restart_clock(self) -> None:
+        """Count the 2 ms from now."""
+        self._since.value = time.time_ns()
