@@ -15,6 +15,7 @@ from course._taichi.runtime import Runtime
 # Offsets in bytes.
 PROGRAM_TO_RECORDER = (696, 48)  # Program.program_impl_ → gfx_runtime_
 RECORDER_TO_LIST, RECORDER_TO_TIME = 88, 96  # current_cmdlist_, current_cmdlist_pending_since_
+LIST_TO_DEVICE = (40, 8)  # VulkanCommandList.buffer_ → device
 LIST_TO_QUEUE = (24, 16)  # VulkanCommandList.stream_ → queue_
 LIST_TO_BUFFER = (40, 16)  # VulkanCommandList.buffer_ → buffer
 LIST_TO_DESTRUCTOR = (0, 8)  # its table of methods → the second
@@ -23,7 +24,8 @@ LIST_TO_DESTRUCTOR = (0, 8)  # its table of methods → the second
 class Commands(NamedTuple):
     """A command buffer. It keeps alive the arguments and the memory that its launches use."""
 
-    queue: c_void_p  # the driver's handles
+    device: c_void_p  # the driver's handles
+    queue: c_void_p
     buffer: c_void_p
     owner: int  # Taichi's object
 
@@ -45,9 +47,9 @@ class Recorder:
         """What Taichi has recorded, and not yet submitted."""
         if (owner := self._list.value) is None:
             return None
-        paths = LIST_TO_QUEUE, LIST_TO_BUFFER
-        queue, buffer = (c_void_p(functools.reduce(follow, path, owner)) for path in paths)
-        return Commands(queue, buffer, owner)
+        paths = LIST_TO_DEVICE, LIST_TO_QUEUE, LIST_TO_BUFFER
+        device, queue, buffer = (c_void_p(functools.reduce(follow, path, owner)) for path in paths)
+        return Commands(device, queue, buffer, owner)
 
     def take(self) -> Commands | None:
         """From here on, the pending commands are the caller's to submit and to destroy."""

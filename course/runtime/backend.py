@@ -161,7 +161,7 @@ def _start(device: Device, backend: Backend) -> Backend:
         if ours or not _started_by_user(device, backend):
             _restart_taichi(device, backend)
         _warm_up()  # other threads may launch only after this one has
-        runtime = Queue() if backend.name == "vulkan" and is_open_to_us() else Runtime()
+        runtime = Queue(LOCK) if backend.name == "vulkan" and is_open_to_us() else Runtime()
         pool = Pool(runtime, on_host=device.kind in ("processor", "software"))
         _session = Session(backend, device, runtime, pool)
         return backend

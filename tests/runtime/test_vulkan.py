@@ -2,7 +2,7 @@
 
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -185,6 +185,28 @@ def test_threads_share_the_queue(queue):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(8))) == [mixed([digit] * 50) for digit in range(8)]
     queue.forget()  # their command buffers, once the threads are gone
+
+
+def test_another_threads_direct_call_does_not_get_into_a_kept_launch(queue, monkeypatch):
+    ours, theirs, usual = zeros(), ti.ndarray(ti.i32, 4), Launch.through_taichi
+    theirs.fill(0)
+    mix(theirs, 1)
+    with ThreadPoolExecutor(1) as pool:
+        calls = []
+
+        def let_it_try(launch):
+            calls.append(pool.submit(mix, theirs, 1))
+            wait(calls, timeout=0.05)
+            queue._recorder.restart_clock()
+            usual(launch)
+
+        course.launch(mix, ours, 2)
+        with monkeypatch.context() as patch:
+            patch.setattr(Launch, "through_taichi", let_it_try)
+            course.launch(mix, ours, 2)
+    for _ in range(5):
+        course.launch(mix, ours, 2)
+    assert (ours.numpy()[0], theirs.to_numpy()[0]) == (mixed([2] * 7), mixed([1, 1]))
 
 
 def test_a_restart_and_an_exit_with_launches_on_their_way(queue, tmp_path):
