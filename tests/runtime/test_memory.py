@@ -57,7 +57,9 @@ def test_a_tensor_at_the_limit_works(backend, tmp_path):
 
 
 @on_linux
-def test_holding_more_than_the_device_has_is_a_memory_error(backend):
+def test_holding_more_than_the_device_has_is_a_memory_error(backend, request):
+    if backend.real_gpu and hasattr(request.config, "workerinput"):
+        pytest.skip("it would leave the other workers no memory; run it without -n")
     held = []
     with pytest.raises(MemoryError, match="the device is out of memory"):
         while len(held) < 10_000:
@@ -192,4 +194,5 @@ def test_50_changes_of_backend_leave_memory_flat(backend, tmp_path):
 
     growth(step, 6, 50)
     """
-    assert float(run_script(tmp_path, GROWTH + code).stdout) < 40  # the arrays come to 600
+    most = 100 if backend.name == "cuda" else 40  # there, Taichi alone keeps 2 MB of each start
+    assert float(run_script(tmp_path, GROWTH + code).stdout) < most  # the arrays come to 600
