@@ -1,5 +1,6 @@
 """Device memory: untyped blocks, kept for reuse because asking the driver is slow."""
 
+import bisect
 import functools
 import math
 import re
@@ -127,9 +128,10 @@ class Pool:
         self._spare.clear()
 
     def _collect(self) -> None:
+        """In a fixed order, so that each pass of a loop makes the very launches of the last."""
         while self.returned:
             block, size = self.returned.popleft()
-            self._spare[size].append(block)
+            bisect.insort(self._spare[size], block, key=id)
 
     def _spare_bytes(self) -> int:
         self._collect()

@@ -95,6 +95,16 @@ def test_a_loop_keeps_its_blocks_but_a_job_that_is_long_over_does_not(cpu, monke
     pool.release_spare()
 
 
+def test_a_loop_gets_the_same_blocks_in_whatever_order_it_frees_them(cpu):
+    pool, passes = memory.Pool(session().runtime, on_host=True), []
+    for first in 0, 2, 1, 0:
+        held = [pool.take(1024) for _ in range(3)]
+        passes.append([id(buffer.block) for buffer in held])
+        del held[first], held[:]
+    assert passes[1] == passes[2] == passes[3]
+    pool.release_spare()
+
+
 def test_a_driver_that_refuses_memory_leaves_the_process_working(backend, tmp_path):
     if backend.is_gpu and not backend.software:
         pytest.skip("a limit on the process does not reach a GPU's own memory")
