@@ -3,14 +3,18 @@
 Taichi has no call for this, so we read its C++ objects, and only where `is_open_to_us()`.
 """
 
+import contextlib
 import ctypes
 import functools
 import time
+from collections.abc import Callable, Iterator
 from ctypes import c_int64, c_void_p
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import taichi as ti
 
 from course._taichi.launching import follow, inner_object
-from course._taichi.runtime import Runtime
+from course._taichi.runtime import Runtime, replaced
 
 # Offsets in bytes.
 PROGRAM_TO_RECORDER = (696, 48)  # Program.program_impl_ → gfx_runtime_
@@ -19,6 +23,15 @@ LIST_TO_DEVICE = (40, 8)  # VulkanCommandList.buffer_ → device
 LIST_TO_QUEUE = (24, 16)  # VulkanCommandList.stream_ → queue_
 LIST_TO_BUFFER = (40, 16)  # VulkanCommandList.buffer_ → buffer
 LIST_TO_DESTRUCTOR = (0, 8)  # its table of methods → the second
+
+# The methods by which anyone's Python reaches the device, by class.
+USES = {
+    "Program": ("launch_kernel", "synchronize"),
+    "SNode": ("read_int", "read_uint", "read_float", "write_int", "write_uint", "write_float"),
+    "Ndarray": ("read_int", "read_uint", "read_float", "write_int", "write_float"),
+    "CompiledGraph": ("jit_run",),
+}
+FREES = {"SNodeTree": ("destroy_snode_tree",)}  # the memory of fields
 
 
 class Commands(NamedTuple):
@@ -59,3 +72,23 @@ class Recorder:
     def restart_clock(self) -> None:
         """Count the 2 ms from now."""
         self._since.value = time.time_ns()
+
+
+@contextlib.contextmanager
+def watching(methods: dict[str, Any], lock: Any, before: Callable[[], None]) -> Iterator[None]:
+    """In this block these methods hold the lock, and call `before` first, on any thread."""
+
+    def watched(method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            with lock:
+                before()
+                return method(*arguments)
+
+        return call
+
+    with contextlib.ExitStack() as stack:
+        for class_name, names in methods.items():
+            owner = getattr(ti._lib.core, class_name)
+            wrapped = {name: watched(getattr(owner, name)) for name in names}
+            stack.enter_context(replaced(owner, **wrapped))
+        yield

@@ -109,20 +109,6 @@ def replaced(owner: Any, **attributes: Any) -> Iterator[None]:
             setattr(owner, name, value)
 
 
-def taking_turns(lock: Any) -> contextlib.AbstractContextManager[None]:
-    """In this block, `ti.sync` and a direct call of a kernel take the lock, on any thread."""
-
-    def guarded(method: Callable[..., None]) -> Callable[..., None]:
-        def with_lock(*arguments: Any) -> None:
-            with lock:
-                method(*arguments)
-
-        return with_lock
-
-    program, names = ti._lib.core.Program, ("launch_kernel", "synchronize")
-    return replaced(program, **{name: guarded(getattr(program, name)) for name in names})
-
-
 def compiling_afresh() -> contextlib.AbstractContextManager[None]:
     """In this block, a kernel's first launch compiles it, and loads nothing from a cache.
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import signal
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -22,6 +21,7 @@ from course.ops.batches import BRIGHTEST, CHOICES, IMAGE, Batches, end_step
 from course.runtime.annotations import Array
 from course.runtime.arguments import numeric
 from course.runtime.dtypes import zeros
+from course.runtime.interrupts import on_interrupt
 from course.runtime.launch import launch
 from course.runtime.recording import record
 from course.runtime.sizes import ceil_div
@@ -218,17 +218,11 @@ def _deferring_interrupts() -> Iterator[Callable[[], bool]]:
     So it is only noted, and the function that is yielded tells of it. A second one stops at once.
     """
     pressed = threading.Event()
-    if threading.current_thread() is not threading.main_thread():  # only that one gets signals
-        yield pressed.is_set
-        return
 
-    def note(*_: object) -> None:
+    def note() -> None:
         if pressed.is_set():
             raise KeyboardInterrupt
         pressed.set()
 
-    earlier = signal.signal(signal.SIGINT, note)
-    try:
+    with on_interrupt(note):
         yield pressed.is_set
-    finally:
-        signal.signal(signal.SIGINT, earlier)

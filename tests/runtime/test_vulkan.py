@@ -1,15 +1,17 @@
 """A launch that Vulkan's driver repeats does what Taichi's would, and in the same order."""
 
+import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
+import psutil
 import pytest
 import taichi as ti
 
 import course
-from course.runtime import vulkan
+from course.runtime import vulkan, vulkan_driver
 from course.runtime.annotations import IntVector, Vector
 from course.runtime.backend import session
 from course.runtime.binding import MOST_QUEUED, Launch
@@ -42,6 +44,7 @@ def queue(backend):
         assert backend.name != "vulkan" or sys.platform != "linux"
         pytest.skip("this is for Vulkan on Linux")
     runtime.forget()
+    runtime._seen.clear()
     return runtime
 
 
@@ -155,24 +158,67 @@ def test_a_stall_that_makes_taichi_submit_loses_and_repeats_nothing(queue, monke
     assert x.numpy()[0] == mixed([1, 2, 3] * 5)
 
 
-def test_an_interrupt_leaves_no_half_of_a_recording(queue, monkeypatch):
+def test_an_error_leaves_no_half_of_a_recording(queue, monkeypatch):
     x, usual = zeros(), Launch.through_taichi
     with course.record() as step:
         for digit in 1, 2:
             course.launch(mix, x, digit)
     step.run(times=2)
 
-    def interrupt_the_second(launch):
+    def fail_the_second(launch):
         if launch.arguments[1] == 2:
-            raise KeyboardInterrupt
+            raise MemoryError
         usual(launch)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Launch, "through_taichi", interrupt_the_second)
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(Launch, "through_taichi", fail_the_second)
         step.run()
     x.write(np.zeros(4))
     step.run(times=3)
     assert x.numpy()[0] == mixed([1, 2] * 3)
+
+
+def test_ctrl_c_loses_no_launch_that_had_returned(queue, monkeypatch):
+    x, end = zeros(), vulkan_driver.end
+    for digit in 1, 1, 1:
+        course.launch(mix, x, digit)
+    course.sync()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(vulkan_driver, "end", lambda b: (signal.raise_signal(signal.SIGINT), end(b)))
+        course.launch(mix, x, 2)  # new, so Taichi holds it until the next one
+        course.launch(mix, x, 1)
+        course.launch(mix, x, 2)  # which is now to be kept, in case the host had stalled
+    assert x.numpy()[0] in (mixed([1, 1, 1, 2, 1]), mixed([1, 1, 1, 2, 1, 2]))
+
+
+def test_the_users_own_arrays_and_fields_are_freed(queue):
+    @ti.kernel
+    def touch(field: ti.template()):
+        field[0] += 1
+
+    @ti.kernel
+    def fill(array: IntVector, first: IntVector):
+        for i in array:
+            array[i] = 1
+        first[0] = array[0]
+
+    resident = []
+    for _ in range(20):  # the first ten may only wander over memory that the driver already has
+        builder, field = ti.FieldsBuilder(), ti.field(ti.i32)
+        builder.dense(ti.i, 8 << 20).place(field)
+        tree = builder.finalize()
+        for _ in range(4):
+            course.launch(touch, field)
+        assert field[0] == 4
+        course.sync()
+        array = ti.ndarray(ti.i32, 8 << 20)
+        fill(array, np.zeros(1, np.int32))
+        course.sync()
+        del array
+        tree.destroy()
+        assert not queue._kept
+        resident.append(psutil.Process().memory_info().rss >> 20)
+    assert resident[-1] - resident[9] < 150  # the arrays come to 320, and so do the fields
 
 
 def test_threads_share_the_queue(queue):
@@ -187,42 +233,50 @@ def test_threads_share_the_queue(queue):
     queue.forget()  # their command buffers, once the threads are gone
 
 
-def test_another_threads_direct_call_does_not_get_into_a_kept_launch(queue, monkeypatch):
+@pytest.mark.parametrize("use", ["call", "write"])
+def test_another_thread_does_not_get_into_a_kept_launch(queue, monkeypatch, use):
     ours, theirs, usual = zeros(), ti.ndarray(ti.i32, 4), Launch.through_taichi
+    other = {"call": lambda: mix(theirs, 1), "write": lambda: theirs.__setitem__(0, 1)}[use]
+    other()
     theirs.fill(0)
-    mix(theirs, 1)
-    with ThreadPoolExecutor(1) as pool:
-        calls = []
+    with course.record() as step:
+        for digit in 2, 3:
+            course.launch(mix, ours, digit)
+    step.run(times=2)
+    with ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
 
         def let_it_try(launch):
-            calls.append(pool.submit(mix, theirs, 1))
-            wait(calls, timeout=0.05)
-            queue._recorder.restart_clock()
+            if launch.arguments[1] == 3:
+                wait([pool.submit(other)], timeout=0.05)
+                queue._recorder.restart_clock()
             usual(launch)
 
-        course.launch(mix, ours, 2)
-        with monkeypatch.context() as patch:
-            patch.setattr(Launch, "through_taichi", let_it_try)
-            course.launch(mix, ours, 2)
-    for _ in range(5):
-        course.launch(mix, ours, 2)
-    assert (ours.numpy()[0], theirs.to_numpy()[0]) == (mixed([2] * 7), mixed([1, 1]))
+        patch.setattr(Launch, "through_taichi", let_it_try)
+        step.run()
+    step.run(times=4)
+    assert (ours.numpy()[0], theirs[0]) == (mixed([2, 3] * 7), 1)
 
 
 def test_a_restart_and_an_exit_with_launches_on_their_way(queue, tmp_path):
     script = """
-        import numpy as np, taichi as ti, course
+        import atexit
 
-        for end in ti.reset, lambda: course.init("cpu"), lambda: None:
-            course.init("vulkan")
+        def count_to_ten():
             x = course.tensor(np.zeros(100_000, np.float32))
             for _ in range(10):
                 x += 1
             print("sum", x.numpy()[0])
             for _ in range(10):
                 x += 1
+
+        atexit.register(count_to_ten)  # it runs after the package has tidied up
+        import numpy as np, taichi as ti, course
+
+        for end in ti.reset, lambda: course.init("cpu"), lambda: None:
+            course.init("vulkan")
+            count_to_ten()
             end()
     """
     child = run_script(tmp_path, script)
-    assert child.stdout.count("sum 10.0") == 3
+    assert child.stdout.count("sum 10.0") == 4
     assert "Error" not in child.stderr
