@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import taichi as ti
 
+from course._taichi import StructType, integer_types, real_types, to_numpy_type
 from course._taichi.runtime import Runtime, replaced
-from course._taichi.types import StructType, integer_types, real_types, to_numpy_type
 
 _Context = ti._lib.core.KernelLaunchContext
 

@@ -6,8 +6,8 @@ import numpy as np
 import numpy.typing as npt
 import taichi as ti
 
+from course._taichi import to_taichi_type
 from course._taichi.kernels import at_compile_time
-from course._taichi.types import to_taichi_type
 from course.runtime.annotations import AnyVector, Template
 from course.runtime.backend import session
 from course.runtime.launch import launch

@@ -12,9 +12,9 @@ import ml_dtypes
 import numpy as np
 import taichi as ti
 
+from course._taichi import MatrixType, NdarrayType, PrimitiveType, to_numpy_type
 from course._taichi.kernels import Kernel, parameters, source_lines, uses_simt
 from course._taichi.launching import scalar_setter
-from course._taichi.types import MatrixType, NdarrayType, PrimitiveType, to_numpy_type
 
 ELEMENT_TYPES = (PrimitiveType, MatrixType, type(None))  # None stands for any
 INTEGER_LIMITS = {  # by the identity of an annotation, which need not be hashable

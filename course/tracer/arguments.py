@@ -8,7 +8,7 @@ import numpy as np
 import taichi as ti
 from numpy.typing import NDArray
 
-from course._taichi.types import MatrixType, StructType
+from course._taichi import MatrixType, StructType
 from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
 from course.tracer.translation.constructors import construct

@@ -18,9 +18,8 @@ from typing import Any
 import numpy as np
 import taichi as ti
 
-from course._taichi import kernels
+from course._taichi import kernels, to_numpy_type
 from course._taichi.kernels import address_of, at_compile_time
-from course._taichi.types import to_numpy_type
 from course.runtime.backend import current
 from course.tracer import fragments
 from course.tracer.warp_models import whole_warp

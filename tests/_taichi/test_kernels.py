@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import taichi as ti
 
-from course._taichi import kernels, types
+from course import _taichi as types
+from course._taichi import kernels
 from course.runtime.annotations import Vector
 
 

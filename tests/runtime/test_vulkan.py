@@ -202,8 +202,8 @@ def test_the_users_own_arrays_and_fields_are_freed(queue):
             array[i] = 1
         first[0] = array[0]
 
-    resident = []
-    for _ in range(20):  # the first ten may only wander over memory that the driver already has
+    mapped = []
+    for _ in range(12):
         builder, field = ti.FieldsBuilder(), ti.field(ti.i32)
         builder.dense(ti.i, 8 << 20).place(field)
         tree = builder.finalize()
@@ -217,8 +217,8 @@ def test_the_users_own_arrays_and_fields_are_freed(queue):
         del array
         tree.destroy()
         assert not queue._kept
-        resident.append(psutil.Process().memory_info().rss >> 20)
-    assert resident[-1] - resident[9] < 150  # the arrays come to 320, and so do the fields
+        mapped.append(psutil.Process().memory_info().vms >> 20)
+    assert mapped[-1] - mapped[1] < 150  # the arrays come to 320, and so do the fields
 
 
 def test_threads_share_the_queue(queue):

@@ -17,8 +17,8 @@ from typing import Any
 import cloudpickle
 import taichi as ti
 
+from course._taichi import MatrixType, StructType, VectorType
 from course._taichi.kernels import is_kernel, is_real_func
-from course._taichi.types import MatrixType, StructType, VectorType
 from course.exercises.checker.sources import Source, is_own_func
 from course.runtime.tensor import Tensor
 from course.tracer.translation.source import is_formula

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import taichi as ti
 
+from course._taichi import integer_types, real_types, to_taichi_type
 from course._taichi.kernels import is_kernel
-from course._taichi.types import integer_types, real_types, to_taichi_type
 from course.exercises.arguments import Case
 from course.tracer.findings import Finding
 

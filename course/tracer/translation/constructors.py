@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from course._taichi.types import MatrixType, StructType
+from course._taichi import MatrixType, StructType
 from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
 from course.tracer.translation.places import entries

@@ -9,8 +9,8 @@ from typing import Any
 
 import taichi as ti
 
+from course._taichi import MatrixType, StructType, matrix_ops
 from course._taichi.kernels import is_func, is_kernel, is_simt, runs_at_compile_time
-from course._taichi.types import MatrixType, StructType, matrix_ops
 from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
 from course.tracer.translation.blocks import BLOCK_FUNCTIONS

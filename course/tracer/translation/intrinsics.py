@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import taichi as ti
 
+from course._taichi import scalar_ops, to_taichi_type
 from course._taichi.kernels import type_of
-from course._taichi.types import scalar_ops, to_taichi_type
 from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
 from course.tracer.translation.constructors import filled, from_entries, untyped_struct

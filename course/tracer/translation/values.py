@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import taichi as ti
 
-from course._taichi.types import all_types, to_numpy_type
+from course._taichi import all_types, to_numpy_type
 from course.tracer.execution.arithmetic import type_name
 from course.tracer.findings import Unsupported
 
