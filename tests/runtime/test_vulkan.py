@@ -203,7 +203,7 @@ def test_the_users_own_arrays_and_fields_are_freed(queue):
         first[0] = array[0]
 
     mapped = []
-    for _ in range(12):
+    for _ in range(30):
         builder, field = ti.FieldsBuilder(), ti.field(ti.i32)
         builder.dense(ti.i, 8 << 20).place(field)
         tree = builder.finalize()
@@ -218,7 +218,7 @@ def test_the_users_own_arrays_and_fields_are_freed(queue):
         tree.destroy()
         assert not queue._kept
         mapped.append(psutil.Process().memory_info().vms >> 20)
-    assert mapped[-1] - mapped[1] < 150  # the arrays come to 320, and so do the fields
+    assert mapped[-1] - mapped[1] < 400  # the arrays come to 900, and Taichi takes 256 at a time
 
 
 def test_threads_share_the_queue(queue):
