@@ -147,6 +147,31 @@ def test_writing_to_one_tensor_again_and_again_leaves_memory_flat(backend, tmp_p
 
 
 @on_linux
+def test_taichis_own_arrays_are_freed_after_a_wait(backend, tmp_path):
+    code = """
+    import taichi as ti
+
+    @ti.kernel
+    def fill(array: ti.types.ndarray(), first: ti.types.ndarray()):
+        for i in array:
+            array[i] = 1
+        first[0] = array[0]
+
+    x = course.tensor(np.ones(4, np.float32))
+    for _ in range(5):
+        x += 1  # from here on, Vulkan's waits can do without Taichi
+
+    def step(n):
+        array = ti.ndarray(ti.i32, 4 << 20)
+        fill(array, np.zeros(1, np.int32))
+        course.sync()
+
+    growth(step, 3, 25)
+    """
+    assert float(run_script(tmp_path, GROWTH + code).stdout) < 100  # the arrays come to 400
+
+
+@on_linux
 def test_a_long_fit_leaves_memory_flat(backend, tmp_path):
     code = """
     x = np.random.default_rng(0).normal(size=(200, 20))

@@ -6,7 +6,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
-import psutil
 import pytest
 import taichi as ti
 
@@ -191,34 +190,19 @@ def test_ctrl_c_loses_no_launch_that_had_returned(queue, monkeypatch):
     assert x.numpy()[0] in (mixed([1, 1, 1, 2, 1]), mixed([1, 1, 1, 2, 1, 2]))
 
 
-def test_the_users_own_arrays_and_fields_are_freed(queue):
+def test_no_kept_launch_holds_a_field_that_is_destroyed(queue):
     @ti.kernel
     def touch(field: ti.template()):
         field[0] += 1
 
-    @ti.kernel
-    def fill(array: IntVector, first: IntVector):
-        for i in array:
-            array[i] = 1
-        first[0] = array[0]
-
-    mapped = []
-    for _ in range(30):
-        builder, field = ti.FieldsBuilder(), ti.field(ti.i32)
-        builder.dense(ti.i, 8 << 20).place(field)
-        tree = builder.finalize()
-        for _ in range(4):
-            course.launch(touch, field)
-        assert field[0] == 4
-        course.sync()
-        array = ti.ndarray(ti.i32, 8 << 20)
-        fill(array, np.zeros(1, np.int32))
-        course.sync()
-        del array
-        tree.destroy()
-        assert not queue._kept
-        mapped.append(psutil.Process().memory_info().vms >> 20)
-    assert mapped[-1] - mapped[1] < 400  # the arrays come to 900, and Taichi takes 256 at a time
+    builder, field = ti.FieldsBuilder(), ti.field(ti.i32)
+    builder.dense(ti.i, 8).place(field)
+    tree = builder.finalize()
+    for _ in range(10):
+        course.launch(touch, field)
+    assert field[0] == 10 and queue._kept
+    tree.destroy()
+    assert not queue._kept
 
 
 def test_threads_share_the_queue(queue):
