@@ -101,7 +101,9 @@ def test_images_are_flattened_whole(backend, precision):
 
 
 @pytest.mark.parametrize("precision", [pytest.param("f32", marks=pytest.mark.slow), "f16", "int8"])
-def test_an_inner_dimension_of_200_000(backend, precision):
+def test_an_inner_dimension_of_200_000(backend, precision, monkeypatch):
+    """A running sum of n terms is off by about √n roundings. A lost term would be 40 times that."""
+    monkeypatch.setitem(PRECISIONS, "f32", 200_003**0.5 * 2**-24)
     assert_layer_matches(normal(2, 200_003), *parameters(200_003, 3), True, precision, [None])
 
 
