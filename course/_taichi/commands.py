@@ -5,7 +5,6 @@ Taichi has no call for this, so we read its C++ objects, and only where `is_open
 
 import contextlib
 import ctypes
-import functools
 import time
 from collections.abc import Callable, Iterator
 from ctypes import c_int64, c_void_p
@@ -13,11 +12,11 @@ from typing import Any, NamedTuple
 
 import taichi as ti
 
-from course._taichi.launching import follow, inner_object
+from course._taichi.launching import PROGRAM_TO_BACKEND, follow, inner_object
 from course._taichi.runtime import Runtime, replaced
 
 # Offsets in bytes.
-PROGRAM_TO_RECORDER = (696, 48)  # Program.program_impl_ → gfx_runtime_
+PROGRAM_TO_RECORDER = (PROGRAM_TO_BACKEND, 48)  # → gfx_runtime_
 RECORDER_TO_LIST, RECORDER_TO_TIME = 88, 96  # current_cmdlist_, current_cmdlist_pending_since_
 LIST_TO_DEVICE = (40, 8)  # VulkanCommandList.buffer_ → device
 LIST_TO_QUEUE = (24, 16)  # VulkanCommandList.stream_ → queue_
@@ -44,7 +43,7 @@ class Commands(NamedTuple):
 
     def destroy(self) -> None:
         """Only once the device has finished them."""
-        destructor = functools.reduce(follow, LIST_TO_DESTRUCTOR, self.owner)
+        destructor = follow(self.owner, *LIST_TO_DESTRUCTOR)
         ctypes.PYFUNCTYPE(None, c_void_p)(destructor)(self.owner)
 
 
@@ -52,7 +51,7 @@ class Recorder:
     """The part of Taichi that records launches, and submits them at a wait or after 2 ms."""
 
     def __init__(self, runtime: Runtime) -> None:
-        recorder = functools.reduce(follow, PROGRAM_TO_RECORDER, inner_object(runtime.prog))
+        recorder = follow(inner_object(runtime.prog), *PROGRAM_TO_RECORDER)
         self._list = c_void_p.from_address(recorder + RECORDER_TO_LIST)
         self._since = c_int64.from_address(recorder + RECORDER_TO_TIME)
 
@@ -61,7 +60,7 @@ class Recorder:
         if (owner := self._list.value) is None:
             return None
         paths = LIST_TO_DEVICE, LIST_TO_QUEUE, LIST_TO_BUFFER
-        device, queue, buffer = (c_void_p(functools.reduce(follow, path, owner)) for path in paths)
+        device, queue, buffer = (c_void_p(follow(owner, *path)) for path in paths)
         return Commands(device, queue, buffer, owner)
 
     def take(self) -> Commands | None:

@@ -21,7 +21,8 @@ _Context = ti._lib.core.KernelLaunchContext
 
 # We read Taichi's C++ objects. The offsets, in bytes, are those of its Linux wheels.
 KNOWN_BUILD = sys.platform == "linux" and ti._lib.core.get_commit_hash().startswith("b4b956fd")
-PROGRAM_TO_KERNELS = (696, 24, 24)  # Program.program_impl_ → kernel_launcher_ → contexts_
+PROGRAM_TO_BACKEND = 696  # Program.program_impl_
+PROGRAM_TO_KERNELS = (PROGRAM_TO_BACKEND, 24, 24)  # → kernel_launcher_ → contexts_
 CODE_TO_NUMBER = 8  # CompiledKernelData.kernel_launch_handle_
 
 Setter = Callable[..., None]  # setter(context, (slot,), value); a template has no slot
@@ -179,7 +180,7 @@ def cuda_launch(code: Code, context: Any) -> CudaLaunch | None:
     if not is_open_to_us():
         return None
     builder = _LaunchContextBuilder.from_address(inner_object(context))
-    kernels = functools.reduce(follow, PROGRAM_TO_KERNELS, inner_object(Runtime().prog))
+    kernels = follow(inner_object(Runtime().prog), *PROGRAM_TO_KERNELS)
     number = c_int.from_address(inner_object(code.machine_code) + CODE_TO_NUMBER).value
     kernel = ctypes.cast(kernels, POINTER(_LoadedKernel))[number]
     places = range(kernel.tasks or 0, kernel.tasks_end or 0, ctypes.sizeof(_OffloadedTask))
@@ -192,8 +193,11 @@ def cuda_launch(code: Code, context: Any) -> CudaLaunch | None:
     )
 
 
-def follow(address: int, offset: int) -> int:
-    return c_size_t.from_address(address + offset).value
+def follow(address: int, *offsets: int) -> int:
+    """Go from pointer to pointer. Each lies at its offset in the object that the last leads to."""
+    for offset in offsets:
+        address = c_size_t.from_address(address + offset).value
+    return address
 
 
 def inner_object(wrapper: Any) -> int:
