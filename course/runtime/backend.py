@@ -161,7 +161,8 @@ def _start(device: Device, backend: Backend) -> Backend:
         if ours or not _started_by_user(device, backend):
             _restart_taichi(device, backend)
         _warm_up()  # other threads may launch only after this one has
-        runtime = Queue(LOCK) if backend.name == "vulkan" and is_open_to_us() else Runtime()
+        can_repeat = backend.name == "vulkan" and is_open_to_us()
+        runtime = Queue(LOCK, _warm_up) if can_repeat else Runtime()
         pool = Pool(runtime, on_host=device.kind in ("processor", "software"))
         _session = Session(backend, device, runtime, pool)
         return backend

@@ -9,20 +9,14 @@ import contextlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import taichi as ti
-
 from course._taichi.commands import FREES, USES, Commands, Recorder, watching
+from course._taichi.kernels import Kernel
 from course._taichi.launching import compile_kernel
 from course._taichi.runtime import Runtime
 from course.runtime import vulkan_driver as driver
 from course.runtime.interrupts import uninterrupted
 
 MOST_KEPT = 1024  # launches, of 33 KB each on NVIDIA; a step of training has a few hundred
-
-
-@ti.kernel
-def _nothing():
-    pass
 
 
 class Queue(Runtime):
@@ -32,10 +26,10 @@ class Queue(Runtime):
     Ctrl-C waits while one changes hands.
     """
 
-    def __init__(self, lock: Any) -> None:
+    def __init__(self, lock: Any, empty_kernel: Kernel) -> None:
         """Callers hold `lock`. It keeps other threads' launches out of a buffer that we keep."""
         super().__init__()
-        self._recorder, self._nothing = Recorder(self), compile_kernel(_nothing, ())
+        self._recorder, self._nothing = Recorder(self), compile_kernel(empty_kernel, ())
         self._kept: dict[Hashable, Commands] = {}
         self._kept_launches = 0
         self._seen: set[Hashable] = set()
